@@ -16,14 +16,14 @@ import java.util.zip.CRC32;
  * may sample from one stateless runner, and none of them should wait.
  */
 final class AgentState {
-  private static final int SNAPSHOT_FORMAT = 1;
-  private static final int CHECKSUM_SIZE = 8;
+  private static final int SNAPSHOT_FORMAT_VERSION = 1;
+  private static final int MODEL_CHECKSUM_BYTES = 8;
 
   /**
    * A snapshot of an agent has this many bytes besides the state: its format, the model's checksum,
    * the random position, the reward, two flags and a CRC-32.
    */
-  private static final int SNAPSHOT_OVERHEAD = 4 + CHECKSUM_SIZE + 8 + 4 + 2 + 4;
+  private static final int SNAPSHOT_OVERHEAD_BYTES = 4 + MODEL_CHECKSUM_BYTES + 8 + 4 + 2 + 4;
 
   /**
    * This is the graph's {@code state} input, such as an LSTM's memory. Other classes only read it,
@@ -41,7 +41,7 @@ final class AgentState {
 
   AgentState(Metadata metadata, long seed) {
     this.metadata = metadata;
-    state = new float[metadata.tensorWidth(Metadata.STATE)];
+    state = new float[metadata.tensorWidth(Metadata.STATE_INPUT)];
     randomPosition = new AtomicLong(NoiseGenerator.startPositionForSeed(seed));
   }
 
@@ -63,10 +63,10 @@ final class AgentState {
    * Writes the last reward into the graph input {@code prev_reward}, which is empty unless the
    * policy reads rewards.
    *
-   * @return whether the reward and the state are finite and below the {@linkplain FloatChecks#HUGE
-   *     limit for overflow}
+   * @return whether the reward and the state are finite and below the {@linkplain
+   *     FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}
    */
-  boolean readReward(float[] input) {
+  boolean fillRewardInput(float[] input) {
     if (rewardDue) {
       throw new IllegalStateException(
           "This policy reads the last step's reward. Call reward(r) before each action, or reset()"
@@ -80,10 +80,10 @@ final class AgentState {
 
   /**
    * Ends a step by copying the network's next state into the agent. {@code ordinary} may be true
-   * only if that state is known to be finite and below the {@linkplain FloatChecks#HUGE limit for
-   * overflow}.
+   * only if that state is known to be finite and below the {@linkplain
+   * FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}.
    */
-  void copyNextState(float[] nextState, boolean ordinary) {
+  void endStepByCopyingState(float[] nextState, boolean ordinary) {
     if (metadata.stateful) {
       System.arraycopy(nextState, 0, state, 0, state.length);
       endStep(ordinary);
@@ -94,7 +94,7 @@ final class AgentState {
    * Ends a step by adopting the array of the next state without a copy, and returns the agent's
    * previous state array for reuse.
    */
-  float[] swapState(float[] nextState, boolean ordinary) {
+  float[] endStepBySwappingState(float[] nextState, boolean ordinary) {
     float[] former = state;
     state = nextState;
     endStep(ordinary);
@@ -113,7 +113,7 @@ final class AgentState {
    */
   long drawNoise(float[] input) {
     long position = randomPosition.getAndAdd(metadata.noise.stride);
-    metadata.noise.fillFromPosition(position, input);
+    metadata.noise.fillFromStreamPosition(position, input);
     return position;
   }
 
@@ -150,8 +150,8 @@ final class AgentState {
   }
 
   byte[] toSnapshot() {
-    ByteBuffer saved = ByteBuffer.allocate(SNAPSHOT_OVERHEAD + state.length * Float.BYTES);
-    saved.putInt(SNAPSHOT_FORMAT);
+    ByteBuffer saved = ByteBuffer.allocate(SNAPSHOT_OVERHEAD_BYTES + state.length * Float.BYTES);
+    saved.putInt(SNAPSHOT_FORMAT_VERSION);
     saved.put(metadata.provenance.checksum().getBytes(StandardCharsets.US_ASCII));
     saved.putLong(randomPosition.get()).putFloat(reward);
     saved.put((byte) (rewardDue ? 1 : 0)).put((byte) (episodeBegun ? 1 : 0));
@@ -163,16 +163,16 @@ final class AgentState {
 
   void restoreSnapshot(byte[] bytes) {
     ByteBuffer saved = ByteBuffer.wrap(bytes);
-    if (bytes.length < SNAPSHOT_OVERHEAD
-        || saved.getInt() != SNAPSHOT_FORMAT
+    if (bytes.length < SNAPSHOT_OVERHEAD_BYTES
+        || saved.getInt() != SNAPSHOT_FORMAT_VERSION
         || saved.getInt(bytes.length - Integer.BYTES) != snapshotCrc(bytes)) {
       throw new IllegalArgumentException("The bytes are damaged, or did not come from saveState()");
     }
-    byte[] checksum = new byte[CHECKSUM_SIZE];
+    byte[] checksum = new byte[MODEL_CHECKSUM_BYTES];
     saved.get(checksum);
     String model = new String(checksum, StandardCharsets.US_ASCII);
     if (!model.equals(metadata.provenance.checksum())
-        || bytes.length != SNAPSHOT_OVERHEAD + state.length * Float.BYTES) {
+        || bytes.length != SNAPSHOT_OVERHEAD_BYTES + state.length * Float.BYTES) {
       throw new IllegalArgumentException(
           String.format(
               "The state was saved by another model (%s) than %s. Start a new episode instead",

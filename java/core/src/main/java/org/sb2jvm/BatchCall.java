@@ -59,10 +59,10 @@ final class BatchCall {
       List<PolicyRunner> runners, Object[] observations, boolean[][] allowed, float[][] actions) {
     int rows = observations.length;
     if (allowed != null) {
-      requireCount("masks", allowed.length, rows);
+      requireOnePerObservation("masks", allowed.length, rows);
     }
     if (runners != null) {
-      requireCount("agents", runners.size(), rows);
+      requireOnePerObservation("agents", runners.size(), rows);
     }
     float[][] results = actions == null ? newActionArrays(rows) : stagingArraysFor(actions, rows);
     try {
@@ -86,7 +86,7 @@ final class BatchCall {
     return actions;
   }
 
-  private static void requireCount(String what, int count, int rows) {
+  private static void requireOnePerObservation(String what, int count, int rows) {
     if (count != rows) {
       throw new IllegalArgumentException(
           "There are " + count + " " + what + ", expected " + rows + ": one for each observation");
@@ -94,7 +94,7 @@ final class BatchCall {
   }
 
   private float[][] newActionArrays(int rows) {
-    return growTable(new float[0][], rows, metadata.actionSpace.size());
+    return growToRows(new float[0][], rows, metadata.actionSpace.size());
   }
 
   /**
@@ -102,15 +102,15 @@ final class BatchCall {
    * the call succeeds.
    */
   private float[][] stagingArraysFor(float[][] actions, int rows) {
-    requireCount("action arrays", actions.length, rows);
+    requireOnePerObservation("action arrays", actions.length, rows);
     for (int row = 0; row < rows; row++) {
       try {
-        metadata.requireActionArray(actions[row]);
+        metadata.requireActionArrayLength(actions[row]);
       } catch (RuntimeException e) {
         throw withRowNumber(row, e);
       }
     }
-    stagedActions = growTable(stagedActions, rows, metadata.actionSpace.size());
+    stagedActions = growToRows(stagedActions, rows, metadata.actionSpace.size());
     return stagedActions;
   }
 
@@ -118,7 +118,7 @@ final class BatchCall {
    * Returns a table with at least {@code rows} rows. It allocates row by row, because the JVM makes
    * a whole {@code float[m][n]} far more slowly.
    */
-  private static float[][] growTable(float[][] table, int rows, int width) {
+  private static float[][] growToRows(float[][] table, int rows, int width) {
     if (table.length >= rows) {
       return table;
     }
@@ -131,7 +131,7 @@ final class BatchCall {
 
   private void lockAgents(List<PolicyRunner> runners, int rows) {
     if (agents.length < rows) {
-      stagedStates = growTable(stagedStates, metadata.stateful ? rows : 0, slice.stateSize);
+      stagedStates = growToRows(stagedStates, metadata.stateful ? rows : 0, slice.stateSize);
       ordinaryStates = new boolean[rows];
       drawPositions = new long[rows];
       agents = new PolicyRunner[rows];
@@ -152,18 +152,18 @@ final class BatchCall {
 
   private void runSlice(
       Object[] observations, boolean[][] allowed, float[][] results, int first, int count) {
-    slice.allocateRows(count);
+    slice.allocateMaskRewardNoiseRows(count);
     boolean hasObservations =
-        allowed == null && slice.tryReadAllObservations(observations, first, count);
+        allowed == null && slice.tryLoadObservationsAtOnce(observations, first, count);
     for (int i = 0; i < count; i++) {
       int row = first + i;
       try {
         if (!hasObservations) {
           boolean[] mask = allowed == null ? null : MaskValidator.requireNonNullMask(allowed[row]);
-          slice.readObservation(i, observations[row], mask);
+          slice.loadObservationAndMask(i, observations[row], mask);
         }
         if (metadata.stateful) {
-          slice.readState(i, agents[row].agentState);
+          slice.loadStateAndReward(i, agents[row].agentState);
         }
       } catch (RuntimeException e) {
         throw withRowNumber(row, e);
@@ -171,7 +171,8 @@ final class BatchCall {
     }
     for (; samples && agentsWithNoise < first + count; agentsWithNoise++) {
       drawPositions[agentsWithNoise] =
-          agents[agentsWithNoise].agentState.drawNoise(slice.noiseOfRow(agentsWithNoise - first));
+          agents[agentsWithNoise].agentState.drawNoise(
+              slice.noiseBufferOfRow(agentsWithNoise - first));
     }
     slice.runEngine(results, stagedStates, first, count);
     for (int i = 0; i < count; i++) {
@@ -190,7 +191,7 @@ final class BatchCall {
     if (metadata.stateful) {
       for (int row = 0; row < lockedAgents; row++) {
         stagedStates[row] =
-            agents[row].agentState.swapState(stagedStates[row], ordinaryStates[row]);
+            agents[row].agentState.endStepBySwappingState(stagedStates[row], ordinaryStates[row]);
       }
     }
     agentsWithNoise = 0;
@@ -210,7 +211,7 @@ final class BatchCall {
     agentsWithNoise = 0;
     lockedAgents = 0;
     Arrays.fill(agents, 0, Math.min(rows, agents.length), null);
-    slice.dropBorrowedRows(rows);
+    slice.clearReferencesToCallerArrays(rows);
   }
 
   /**

@@ -20,7 +20,7 @@ final class BatchSlice {
    */
   private static final int MAX_ROWS_WITH_STATE = 512;
 
-  private static final int MAX_NUMBERS = 1 << 20;
+  private static final int MAX_OBS_AND_STATE_FLOATS = 1 << 20;
 
   /**
    * A slice of a batch with fewer rows than this is quicker to validate row by row than as a whole.
@@ -58,7 +58,8 @@ final class BatchSlice {
 
   /**
    * This is true if one combined check found all outputs of the last run finite and below the
-   * {@linkplain FloatChecks#HUGE limit for overflow}, so that no row needs its own check.
+   * {@linkplain FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}, so that no row needs its own
+   * check.
    */
   private boolean ordinaryOutputs;
 
@@ -70,31 +71,31 @@ final class BatchSlice {
     zeroLow = new float[buffers.observationLow.length];
     int width = buffers.observation.length + stateSize;
     int maxRows = stateSize > 0 ? MAX_ROWS_WITH_STATE : MAX_ROWS;
-    capacity = Math.max(1, Math.min(maxRows, MAX_NUMBERS / width));
+    capacity = Math.max(1, Math.min(maxRows, MAX_OBS_AND_STATE_FLOATS / width));
     ordinaryInputs = new boolean[capacity];
     roundedObservations = new float[capacity][];
     roundingErrors = new float[capacity][];
 
     Map<String, float[][]> tables = new HashMap<>();
-    observations = newTable(Metadata.OBS, tables);
-    observationLows = newTable(Metadata.OBS_LOW, tables);
-    states = newTable(Metadata.STATE, tables);
-    masks = newTable(Metadata.MASK, tables);
-    rewards = newTable(Metadata.PREV_REWARD, tables);
-    noises = newTable(Metadata.NOISE, tables);
-    actions = newTable(Metadata.ACTION, tables);
-    nextStates = newTable(Metadata.NEXT_STATE, tables);
-    inputs = tablesNamed(tables, buffers.inputNames);
-    outputs = tablesNamed(tables, buffers.outputNames);
+    observations = newRowTableForTensor(Metadata.OBS_INPUT, tables);
+    observationLows = newRowTableForTensor(Metadata.OBS_LOW_DIGITS_INPUT, tables);
+    states = newRowTableForTensor(Metadata.STATE_INPUT, tables);
+    masks = newRowTableForTensor(Metadata.MASK_INPUT, tables);
+    rewards = newRowTableForTensor(Metadata.PREV_REWARD_INPUT, tables);
+    noises = newRowTableForTensor(Metadata.NOISE_INPUT, tables);
+    actions = newRowTableForTensor(Metadata.ACTION_OUTPUT, tables);
+    nextStates = newRowTableForTensor(Metadata.NEXT_STATE_OUTPUT, tables);
+    inputs = rowTablesOfTensors(tables, buffers.inputNames);
+    outputs = rowTablesOfTensors(tables, buffers.outputNames);
   }
 
-  private float[][] newTable(String tensor, Map<String, float[][]> tables) {
+  private float[][] newRowTableForTensor(String tensor, Map<String, float[][]> tables) {
     float[][] table = new float[capacity][];
     tables.put(tensor, table);
     return table;
   }
 
-  private static float[][][] tablesNamed(Map<String, float[][]> tables, List<String> names) {
+  private static float[][][] rowTablesOfTensors(Map<String, float[][]> tables, List<String> names) {
     float[][][] selected = new float[names.size()][][];
     for (int i = 0; i < selected.length; i++) {
       selected[i] = tables.get(names.get(i));
@@ -118,7 +119,7 @@ final class BatchSlice {
    * Allocates the mask, reward and noise arrays for {@code rows} rows, which must not exceed the
    * slice's capacity.
    */
-  void allocateRows(int rows) {
+  void allocateMaskRewardNoiseRows(int rows) {
     for (; allocatedRows < rows; allocatedRows++) {
       masks[allocatedRows] = newRowLike(buffers.mask);
       rewards[allocatedRows] = newRowLike(buffers.reward);
@@ -133,14 +134,15 @@ final class BatchSlice {
   /**
    * Loads {@code count} observations into the slice at once, and returns true, if they are valid
    * floats that cannot overflow and the policy has no mask. If it returns false, the caller must
-   * use {@link #readObservation} on each row.
+   * use {@link #loadObservationAndMask} on each row.
    */
-  boolean tryReadAllObservations(Object[] all, int first, int count) {
+  boolean tryLoadObservationsAtOnce(Object[] all, int first, int count) {
     if (count < MIN_ROWS_CHECKED_TOGETHER || !(all instanceof float[][]) || hasMask) {
       return false;
     }
     System.arraycopy(all, first, observations, 0, count);
-    if (!metadata.observationValidator.areAllRowsValid(observations, count, buffers.observation)) {
+    if (!metadata.observationValidator.passesQuickBatchCheck(
+        observations, count, buffers.observation)) {
       return false;
     }
     Arrays.fill(ordinaryInputs, 0, count, true);
@@ -154,7 +156,7 @@ final class BatchSlice {
    * Validates one row's observation and action mask, and loads them into the slice. The mask may be
    * null.
    */
-  void readObservation(int row, Object observation, boolean[] allowed) {
+  void loadObservationAndMask(int row, Object observation, boolean[] allowed) {
     float[] values;
     float[] low;
     if (observation instanceof float[]) {
@@ -181,13 +183,13 @@ final class BatchSlice {
    * Loads an agent's recurrent state and last reward as the inputs of a row. The row's observation
    * must have been read first.
    */
-  void readState(int row, AgentState agentState) {
-    ordinaryInputs[row] &= agentState.readReward(rewards[row]);
+  void loadStateAndReward(int row, AgentState agentState) {
+    ordinaryInputs[row] &= agentState.fillRewardInput(rewards[row]);
     states[row] = agentState.state;
   }
 
   /** Returns the array to fill with a row's sampling noise. */
-  float[] noiseOfRow(int row) {
+  float[] noiseBufferOfRow(int row) {
     return noises[row];
   }
 
@@ -210,8 +212,9 @@ final class BatchSlice {
 
   /**
    * Throws if a row's result cannot be trusted, and otherwise returns whether it is finite and
-   * below the {@linkplain FloatChecks#HUGE limit for overflow}. A row with a huge or non-finite
-   * number runs again as a single call, so that batches and single calls refuse the same inputs.
+   * below the {@linkplain FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}. A row with a huge or
+   * non-finite number runs again as a single call, so that batches and single calls refuse the same
+   * inputs.
    */
   boolean checkRowResult(int row) {
     boolean ordinary = ordinaryInputs[row];
@@ -224,7 +227,7 @@ final class BatchSlice {
     for (int i = 0; i < inputs.length; i++) {
       System.arraycopy(inputs[i][row], 0, buffers.inputs[i], 0, buffers.inputs[i].length);
     }
-    ordinary = buffers.runAndCheck(ordinaryInputs[row]);
+    ordinary = buffers.runAndCheckForOverflow(ordinaryInputs[row]);
     for (int i = 0; i < outputs.length; i++) {
       System.arraycopy(buffers.outputs[i], 0, outputs[i][row], 0, buffers.outputs[i].length);
     }
@@ -235,7 +238,7 @@ final class BatchSlice {
    * Drops the references to the caller's and the agents' arrays after a batch of {@code rows} rows,
    * so that they can be garbage collected.
    */
-  void dropBorrowedRows(int rows) {
+  void clearReferencesToCallerArrays(int rows) {
     int count = Math.min(rows, capacity);
     Arrays.fill(observations, 0, count, null);
     Arrays.fill(actions, 0, count, null);

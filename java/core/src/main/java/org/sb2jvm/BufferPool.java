@@ -23,9 +23,9 @@ final class BufferPool {
    * Each thread remembers the index of the buffers that it used last. The index is in an {@code
    * int[]}, because a class of ours would tie its class loader to the thread.
    */
-  private static final ThreadLocal<int[]> LAST_SLOT = new ThreadLocal<>();
+  private static final ThreadLocal<int[]> SLOT_LAST_USED_BY_THREAD = new ThreadLocal<>();
 
-  private static final BufferReference[][] NO_SLOTS =
+  private static final BufferReference[][] EMPTY_SLOT_TABLE =
       new BufferReference[CallMode.values().length][0];
   private static final long CLOSE_POLL_NANOS = 100_000;
 
@@ -38,7 +38,7 @@ final class BufferPool {
    * This table refers to all sets of buffers, indexed by {@link CallMode}. Each change replaces the
    * whole table, so reading it needs no lock.
    */
-  private volatile BufferReference[][] slots = NO_SLOTS;
+  private volatile BufferReference[][] slots = EMPTY_SLOT_TABLE;
 
   private volatile boolean closed;
 
@@ -81,17 +81,17 @@ final class BufferPool {
    * Returns a set of buffers for the caller's exclusive use. The caller must {@link #release} them.
    */
   CallBuffers acquire(CallMode mode) {
-    int[] last = LAST_SLOT.get();
+    int[] last = SLOT_LAST_USED_BY_THREAD.get();
     if (last == null) {
       last = new int[1];
-      LAST_SLOT.set(last);
+      SLOT_LAST_USED_BY_THREAD.set(last);
     }
     BufferReference[] candidates = slots[mode.ordinal()];
     CallBuffers buffers = last[0] < candidates.length ? candidates[last[0]].tryAcquire() : null;
     if (buffers == null) {
       buffers = acquireIdleBuffers(mode, last);
     }
-    return buffers != null ? buffers : addBuffers(mode, last);
+    return buffers != null ? buffers : addAndAcquireBuffers(mode, last);
   }
 
   void release(CallBuffers buffers) {
@@ -126,7 +126,7 @@ final class BufferPool {
    * Adds a set of buffers to the pool, acquires it for the caller, and stores its index in {@code
    * last}.
    */
-  private synchronized CallBuffers addBuffers(CallMode mode, int[] last) {
+  private synchronized CallBuffers addAndAcquireBuffers(CallMode mode, int[] last) {
     requireOpen();
     // Another thread may have released its buffers while this thread waited for the lock.
     CallBuffers idle = acquireIdleBuffers(mode, last);
@@ -170,7 +170,7 @@ final class BufferPool {
   synchronized void close() {
     closed = true;
     BufferReference[][] open = slots;
-    slots = NO_SLOTS;
+    slots = EMPTY_SLOT_TABLE;
     for (BufferReference[] ofMode : open) {
       for (BufferReference slot : ofMode) {
         CallBuffers buffers = slot.buffers.get();

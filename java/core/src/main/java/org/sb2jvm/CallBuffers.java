@@ -46,24 +46,24 @@ final class CallBuffers {
     this.metadata = metadata;
     inputNames = metadata.filterToGraphTensors(mode.inputNames());
     outputNames = metadata.filterToGraphTensors(mode.outputNames());
-    inputs = allocateArrays(inputNames);
-    outputs = allocateArrays(outputNames);
-    observation = inputArray(Metadata.OBS);
-    observationLow = inputArray(Metadata.OBS_LOW);
-    state = inputArray(Metadata.STATE);
-    mask = inputArray(Metadata.MASK);
-    reward = inputArray(Metadata.PREV_REWARD);
-    noise = inputArray(Metadata.NOISE);
-    action = outputArray(Metadata.ACTION);
-    nextState = outputArray(Metadata.NEXT_STATE);
-    probabilities = outputArray(Metadata.PROBS);
-    mean = outputArray(Metadata.MEAN);
-    deviation = outputArray(Metadata.STD);
+    inputs = newRowArraysForTensors(inputNames);
+    outputs = newRowArraysForTensors(outputNames);
+    observation = inputArray(Metadata.OBS_INPUT);
+    observationLow = inputArray(Metadata.OBS_LOW_DIGITS_INPUT);
+    state = inputArray(Metadata.STATE_INPUT);
+    mask = inputArray(Metadata.MASK_INPUT);
+    reward = inputArray(Metadata.PREV_REWARD_INPUT);
+    noise = inputArray(Metadata.NOISE_INPUT);
+    action = outputArray(Metadata.ACTION_OUTPUT);
+    nextState = outputArray(Metadata.NEXT_STATE_OUTPUT);
+    probabilities = outputArray(Metadata.PROBS_OUTPUT);
+    mean = outputArray(Metadata.MEAN_OUTPUT);
+    deviation = outputArray(Metadata.STD_OUTPUT);
     evaluator = backend.newEvaluator(inputNames, outputNames);
   }
 
   /** Returns a new array for one row of each of the named tensors. */
-  float[][] allocateArrays(List<String> tensors) {
+  float[][] newRowArraysForTensors(List<String> tensors) {
     float[][] arrays = new float[tensors.size()][];
     for (int i = 0; i < arrays.length; i++) {
       arrays[i] = new float[metadata.tensorWidth(tensors.get(i))];
@@ -91,7 +91,7 @@ final class CallBuffers {
    * Returns the reusable object that runs batches on these buffers. The garbage collector takes its
    * memory back once batches stop coming.
    */
-  BatchCall batchCall() {
+  BatchCall reusableBatchCall() {
     BatchCall kept = batch == null ? null : batch.get();
     if (kept == null) {
       kept = new BatchCall(metadata, this);
@@ -105,10 +105,10 @@ final class CallBuffers {
    * overflowed.
    *
    * @param ordinaryInputs whether the inputs are known to be finite and below the {@linkplain
-   *     FloatChecks#HUGE limit for overflow}
+   *     FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}
    * @return whether the outputs are finite and below that limit too
    */
-  boolean runAndCheck(boolean ordinaryInputs) {
+  boolean runAndCheckForOverflow(boolean ordinaryInputs) {
     evaluator.run(inputs, outputs);
     boolean ordinaryOutputs = true;
     for (int i = 0; i < outputs.length; i++) {
@@ -121,7 +121,7 @@ final class CallBuffers {
       if (overflowCheck == null) {
         overflowCheck = new OverflowCheck(this);
       }
-      overflowCheck.requireSameResultWithInfinities();
+      overflowCheck.requireSameResultWithHugeAsInfinity();
     }
     return ordinaryOutputs;
   }

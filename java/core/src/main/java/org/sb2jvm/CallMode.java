@@ -10,9 +10,9 @@ import java.util.List;
  * distribution. Each mode evaluates only the part of the graph that it needs.
  */
 enum CallMode {
-  ACT(Metadata.ACTION, Metadata.NEXT_STATE),
-  SAMPLE(Metadata.ACTION, Metadata.NEXT_STATE),
-  DISTRIBUTION(Metadata.PROBS, Metadata.MEAN, Metadata.STD);
+  ACT(Metadata.ACTION_OUTPUT, Metadata.NEXT_STATE_OUTPUT),
+  SAMPLE(Metadata.ACTION_OUTPUT, Metadata.NEXT_STATE_OUTPUT),
+  DISTRIBUTION(Metadata.PROBS_OUTPUT, Metadata.MEAN_OUTPUT, Metadata.STD_OUTPUT);
 
   private final String[] outputs;
 
@@ -27,13 +27,13 @@ enum CallMode {
     List<String> inputs = new ArrayList<>();
     Collections.addAll(
         inputs,
-        Metadata.OBS,
-        Metadata.OBS_LOW,
-        Metadata.STATE,
-        Metadata.MASK,
-        Metadata.PREV_REWARD);
+        Metadata.OBS_INPUT,
+        Metadata.OBS_LOW_DIGITS_INPUT,
+        Metadata.STATE_INPUT,
+        Metadata.MASK_INPUT,
+        Metadata.PREV_REWARD_INPUT);
     if (this == SAMPLE) {
-      inputs.add(Metadata.NOISE);
+      inputs.add(Metadata.NOISE_INPUT);
     }
     return inputs;
   }

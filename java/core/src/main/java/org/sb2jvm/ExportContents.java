@@ -16,7 +16,7 @@ import org.sb2jvm.engine.OnnxFile;
  * format that this library does not know.
  */
 final class ExportContents {
-  private static final int NEWEST_FORMAT = 2;
+  private static final int NEWEST_FORMAT_VERSION = 2;
   private static final int CHECKSUM_DIGITS = 8;
 
   /** These are the bytes of the ONNX file, or of {@code saved_model.pb}. */
@@ -28,13 +28,13 @@ final class ExportContents {
   /** This is the parsed ONNX file, or null if the export is a TensorFlow SavedModel. */
   final OnnxFile onnx;
 
-  final MetadataKeys keys;
+  final MetadataReader keys;
 
   ExportContents(byte[] model, byte[] properties) throws IOException {
     this.model = model;
     this.properties = properties;
     onnx = properties == null ? parseOnnx(model) : null;
-    keys = new MetadataKeys(onnx != null ? onnx.metadata() : parseProperties(properties));
+    keys = new MetadataReader(onnx != null ? onnx.metadata() : parseProperties(properties));
     requireMetadataPresent();
     requireKnownFormat();
     requireMatchingChecksum();
@@ -80,16 +80,16 @@ final class ExportContents {
   }
 
   private void requireKnownFormat() {
-    int format = keys.readCount("format");
+    int format = keys.readNonNegativeInt("format");
     if (format < 1) {
-      throw keys.invalidValueError("format", "1 to " + NEWEST_FORMAT);
+      throw keys.invalidValueError("format", "1 to " + NEWEST_FORMAT_VERSION);
     }
-    if (format > NEWEST_FORMAT) {
+    if (format > NEWEST_FORMAT_VERSION) {
       throw new PolicyException(
           String.format(
               "it has the newer format version %s, and this library reads up to %s; upgrade"
                   + " sb2jvm-core",
-              format, NEWEST_FORMAT));
+              format, NEWEST_FORMAT_VERSION));
     }
   }
 

@@ -16,18 +16,18 @@ final class ExportFiles {
   static final String EXPORT_FIRST_ADVICE =
       "export it first, with: python -m sb2jvm export CHECKPOINT";
 
-  private static final String GRAPH = "saved_model.pb";
-  private static final String PROPERTIES = "assets.extra/sb2jvm.properties";
+  private static final String SAVED_MODEL_GRAPH_FILE = "saved_model.pb";
+  private static final String SAVED_MODEL_PROPERTIES_FILE = "assets.extra/sb2jvm.properties";
   private static final String NO_PROPERTIES_MESSAGE =
       "it is a SavedModel without "
-          + PROPERTIES
+          + SAVED_MODEL_PROPERTIES_FILE
           + "; export the trainer's checkpoint with:"
           + " python -m sb2jvm export CHECKPOINT --format savedmodel";
-  private static final int HEAD_SIZE = 32;
-  private static final int CHUNK_SIZE = 1 << 16;
+  private static final int BYTES_TO_DETECT_FILE_TYPE = 32;
+  private static final int READ_CHUNK_BYTES = 1 << 16;
 
   /** An ONNX file starts with this byte, the protobuf tag of its field {@code ir_version}. */
-  private static final byte ONNX_START = 0x08;
+  private static final byte ONNX_FIRST_BYTE = 0x08;
 
   private ExportFiles() {}
 
@@ -35,7 +35,7 @@ final class ExportFiles {
     if (Files.isDirectory(path)) {
       return readSavedModel(path);
     }
-    if (path.endsWith(GRAPH)) {
+    if (path.endsWith(SAVED_MODEL_GRAPH_FILE)) {
       return readSavedModel(path.toAbsolutePath().getParent());
     }
     try (InputStream stream = Files.newInputStream(path)) {
@@ -50,8 +50,8 @@ final class ExportFiles {
    * wrong file may be huge.
    */
   static ExportContents read(InputStream stream) throws IOException {
-    byte[] head = appendFromStream(stream, new byte[0], HEAD_SIZE);
-    if (head.length == 0 || head[0] != ONNX_START) {
+    byte[] head = appendFromStream(stream, new byte[0], BYTES_TO_DETECT_FILE_TYPE);
+    if (head.length == 0 || head[0] != ONNX_FIRST_BYTE) {
       throw new PolicyException(describeWrongFile(new String(head, StandardCharsets.ISO_8859_1)));
     }
     return new ExportContents(appendFromStream(stream, head, Integer.MAX_VALUE), null);
@@ -69,7 +69,7 @@ final class ExportFiles {
       throws IOException {
     ByteArrayOutputStream whole = new ByteArrayOutputStream();
     whole.write(start);
-    byte[] chunk = new byte[Math.min(limit, CHUNK_SIZE)];
+    byte[] chunk = new byte[Math.min(limit, READ_CHUNK_BYTES)];
     while (whole.size() < limit) {
       int count = stream.read(chunk, 0, Math.min(chunk.length, limit - whole.size()));
       if (count < 0) {
@@ -85,9 +85,11 @@ final class ExportFiles {
    * that lies in another jar.
    */
   static ExportContents readResource(Class<?> owner, String name) throws IOException {
-    try (InputStream graph = owner.getResourceAsStream(name.concat("/").concat(GRAPH))) {
+    try (InputStream graph =
+        owner.getResourceAsStream(name.concat("/").concat(SAVED_MODEL_GRAPH_FILE))) {
       if (graph != null) {
-        try (InputStream properties = owner.getResourceAsStream(name + "/" + PROPERTIES)) {
+        try (InputStream properties =
+            owner.getResourceAsStream(name + "/" + SAVED_MODEL_PROPERTIES_FILE)) {
           if (properties == null) {
             throw new PolicyException(NO_PROPERTIES_MESSAGE);
           }
@@ -106,15 +108,19 @@ final class ExportFiles {
   }
 
   private static ExportContents readSavedModel(Path folder) throws IOException {
-    if (!Files.exists(folder.resolve(GRAPH))) {
+    if (!Files.exists(folder.resolve(SAVED_MODEL_GRAPH_FILE))) {
       throw new PolicyException(
-          "it is a folder without " + GRAPH + ". If it is a checkpoint, " + EXPORT_FIRST_ADVICE);
+          "it is a folder without "
+              + SAVED_MODEL_GRAPH_FILE
+              + ". If it is a checkpoint, "
+              + EXPORT_FIRST_ADVICE);
     }
-    if (!Files.exists(folder.resolve(PROPERTIES))) {
+    if (!Files.exists(folder.resolve(SAVED_MODEL_PROPERTIES_FILE))) {
       throw new PolicyException(NO_PROPERTIES_MESSAGE);
     }
     return new ExportContents(
-        Files.readAllBytes(folder.resolve(GRAPH)), Files.readAllBytes(folder.resolve(PROPERTIES)));
+        Files.readAllBytes(folder.resolve(SAVED_MODEL_GRAPH_FILE)),
+        Files.readAllBytes(folder.resolve(SAVED_MODEL_PROPERTIES_FILE)));
   }
 
   private static String describeWrongFile(String head) {

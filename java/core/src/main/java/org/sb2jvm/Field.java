@@ -27,7 +27,7 @@ public final class Field {
    * A discrete value must be below this magnitude, from which a float no longer tells all whole
    * numbers apart.
    */
-  private static final int CHOICE_LIMIT = 1 << 24;
+  private static final int DISCRETE_MAGNITUDE_LIMIT = 1 << 24;
 
   /** This is the field's position in the list of its space's fields. */
   final int index;
@@ -45,8 +45,8 @@ public final class Field {
    * Reads a field from an export's metadata. The field must start at {@code offset} in the flat
    * array, and hold at most {@code room} numbers.
    */
-  Field(MetadataKeys keys, int index, int offset, int room) {
-    if (keys.readCount("offset") != offset) {
+  Field(MetadataReader keys, int index, int offset, int room) {
+    if (keys.readNonNegativeInt("offset") != offset) {
       throw keys.invalidValueError("offset", "the end of the field before it, " + offset);
     }
     this.index = index;
@@ -58,7 +58,7 @@ public final class Field {
     shape = new int[dimensions.length];
     long product = 1;
     for (int i = 0; i < shape.length; i++) {
-      shape[i] = keys.readCount("shape", dimensions[i]);
+      shape[i] = keys.readNonNegativeInt("shape", dimensions[i]);
       product = Math.min(product * shape[i], Integer.MAX_VALUE);
     }
     if (product > room) {
@@ -122,14 +122,15 @@ public final class Field {
         throw new IllegalArgumentException(
             "Entry " + i + " ranges from " + low(i) + " to " + high(i) + ", which holds no value");
       }
-      if (kind != Kind.BOX && Math.max(-low(i), high(i)) >= CHOICE_LIMIT) {
+      if (kind != Kind.BOX && Math.max(-low(i), high(i)) >= DISCRETE_MAGNITUDE_LIMIT) {
         throw new IllegalArgumentException(
-            "A choice travels as a float, so its magnitude must be below " + CHOICE_LIMIT);
+            "A choice travels as a float, so its magnitude must be below "
+                + DISCRETE_MAGNITUDE_LIMIT);
       }
     }
   }
 
-  private static Kind readKind(MetadataKeys keys) {
+  private static Kind readKind(MetadataReader keys) {
     for (Kind kind : Kind.values()) {
       if (kind.name().equalsIgnoreCase(keys.readText("kind"))) {
         return kind;
@@ -138,7 +139,7 @@ public final class Field {
     throw keys.invalidValueError("kind", "box, discrete, multi_discrete or multi_binary");
   }
 
-  private static float[] readBounds(MetadataKeys keys, String key, int size) {
+  private static float[] readBounds(MetadataReader keys, String key, int size) {
     float[] bounds = keys.readFloats(key);
     if (bounds.length != 1 && bounds.length != size) {
       throw keys.invalidValueError(key, "1 or " + size + " numbers");

@@ -12,7 +12,7 @@ final class FloatChecks {
    * From this magnitude on, a number counts as huge, because a network's sums of it may overflow.
    * The limit leaves room for a gain of three million, and lies far above any 64-bit timestamp.
    */
-  private static final float HUGE = 1e32f;
+  private static final float MIN_HUGE_MAGNITUDE = 1e32f;
 
   private FloatChecks() {}
 
@@ -25,8 +25,8 @@ final class FloatChecks {
     for (int i = 0; i < whole; i += 8) {
       sum += sumOfFourMagnitudes(values, i) + sumOfFourMagnitudes(values, i + 4);
     }
-    int i = sum < HUGE ? whole : 0;
-    while (i < values.length && Math.abs(values[i]) < HUGE) {
+    int i = sum < MIN_HUGE_MAGNITUDE ? whole : 0;
+    while (i < values.length && Math.abs(values[i]) < MIN_HUGE_MAGNITUDE) {
       i++;
     }
     return i == values.length;
@@ -40,8 +40,8 @@ final class FloatChecks {
 
   /**
    * Returns true only if the first {@code rows} rows of a table are all finite and below the
-   * {@linkplain FloatChecks#HUGE limit for overflow}. It may return false for such numbers if their
-   * sum passes the limit.
+   * {@linkplain FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}. It may return false for such
+   * numbers if their sum passes the limit.
    *
    * @param sums a scratch array of a row's length
    */
@@ -65,7 +65,7 @@ final class FloatChecks {
   }
 
   static boolean isHuge(float value) {
-    return Math.abs(value) >= HUGE;
+    return Math.abs(value) >= MIN_HUGE_MAGNITUDE;
   }
 
   /**

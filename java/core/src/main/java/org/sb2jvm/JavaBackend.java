@@ -36,7 +36,7 @@ final class JavaBackend implements Backend {
    * Returns the program that computes these outputs from these inputs. It is planned once, and then
    * cached.
    */
-  Program programFor(List<String> inputs, List<String> outputs) {
+  Program programForInputsAndOutputs(List<String> inputs, List<String> outputs) {
     List<List<String>> tensors = Arrays.asList(inputs, outputs);
     if (!programs.containsKey(tensors)) {
       programs.put(tensors, Program.plan(file, inputs, outputs));
@@ -46,7 +46,7 @@ final class JavaBackend implements Backend {
 
   @Override
   public Evaluator newEvaluator(List<String> inputs, List<String> outputs) {
-    Workspace workspace = programFor(inputs, outputs).newWorkspace();
+    Workspace workspace = programForInputsAndOutputs(inputs, outputs).newWorkspace();
     return new Evaluator() {
       @Override
       public void run(float[][] given, float[][] results) {

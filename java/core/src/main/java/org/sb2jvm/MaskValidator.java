@@ -22,7 +22,7 @@ final class MaskValidator {
   private final int[] headStarts;
   private final int[] headEnds;
 
-  MaskValidator(MetadataKeys keys, int observationSize, int inputWidth) {
+  MaskValidator(MetadataReader keys, int observationSize, int inputWidth) {
     usage = keys.readText("mask");
     required = usage.equals("required");
     inObservation = usage.equals("observation");
@@ -37,8 +37,8 @@ final class MaskValidator {
     headStarts = new int[heads.length];
     headEnds = new int[heads.length];
     for (int i = 0; i < heads.length; i++) {
-      headStarts[i] = keys.readCount("mask.heads", heads[i][0]);
-      headEnds[i] = headStarts[i] + keys.readCount("mask.heads", heads[i][1]);
+      headStarts[i] = keys.readNonNegativeInt("mask.heads", heads[i][0]);
+      headEnds[i] = headStarts[i] + keys.readNonNegativeInt("mask.heads", heads[i][1]);
       if (headEnds[i] <= headStarts[i] || headEnds[i] > room) {
         throw keys.invalidValueError("mask.heads", "heads within " + room + " entries");
       }
@@ -49,7 +49,7 @@ final class MaskValidator {
    * Returns, as text, where the choices of each discrete action entry start in the mask, or in the
    * observation that holds the mask.
    */
-  String describeLayout() {
+  String describeHeadOffsets() {
     return Arrays.toString(headStarts);
   }
 

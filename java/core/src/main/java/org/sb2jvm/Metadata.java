@@ -12,26 +12,26 @@ import java.util.TreeMap;
  * docs/format.md defines the keys.
  */
 final class Metadata {
-  static final String OBS = "obs";
-  static final String OBS_LOW = "obs_low";
-  static final String STATE = "state";
-  static final String MASK = "mask";
-  static final String PREV_REWARD = "prev_reward";
-  static final String NOISE = "noise";
-  static final String ACTION = "action";
-  static final String NEXT_STATE = "next_state";
-  static final String PROBS = "probs";
-  static final String MEAN = "mean";
-  static final String STD = "std";
+  static final String OBS_INPUT = "obs";
+  static final String OBS_LOW_DIGITS_INPUT = "obs_low";
+  static final String STATE_INPUT = "state";
+  static final String MASK_INPUT = "mask";
+  static final String PREV_REWARD_INPUT = "prev_reward";
+  static final String NOISE_INPUT = "noise";
+  static final String ACTION_OUTPUT = "action";
+  static final String NEXT_STATE_OUTPUT = "next_state";
+  static final String PROBS_OUTPUT = "probs";
+  static final String MEAN_OUTPUT = "mean";
+  static final String STD_OUTPUT = "std";
 
   /**
    * From this format version on, a graph has the input {@code obs_low}, which takes the digits that
    * rounding a double observation to float loses.
    */
-  private static final int FIRST_FORMAT_WITH_OBS_LOW = 2;
+  private static final int FIRST_FORMAT_WITH_OBS_LOW_DIGITS = 2;
 
   /** One row of a tensor may have at most this many numbers. A 4K colour frame has 25 million. */
-  private static final int MAX_WIDTH = 1 << 26;
+  private static final int MAX_TENSOR_WIDTH = 1 << 26;
 
   final Space observationSpace;
   final Space actionSpace;
@@ -51,31 +51,35 @@ final class Metadata {
   private final boolean hasDistribution;
   private final Map<String, Integer> widths = new LinkedHashMap<>();
 
-  Metadata(MetadataKeys keys, Map<String, Integer> inputs, Map<String, Integer> outputs) {
+  Metadata(MetadataReader keys, Map<String, Integer> inputs, Map<String, Integer> outputs) {
     observationSpace = new Space(keys.withPrefix("observation"));
     actionSpace = new Space(keys.withPrefix("action"));
     observationValidator = new ObservationValidator(observationSpace);
-    maskValidator = new MaskValidator(keys, observationSpace.size(), inputs.getOrDefault(MASK, 0));
+    maskValidator =
+        new MaskValidator(keys, observationSpace.size(), inputs.getOrDefault(MASK_INPUT, 0));
     noise = new NoiseGenerator(keys);
     provenance = new Provenance(keys);
     readsReward = keys.readBoolean("reward");
     hasDistribution = keys.readBoolean("distribution");
-    int stateSize = keys.readCount("state.size");
+    int stateSize = keys.readNonNegativeInt("state.size");
     stateful = stateSize > 0 || readsReward;
     int observationSize = observationSpace.size();
-    int lowSize = keys.readCount("format") >= FIRST_FORMAT_WITH_OBS_LOW ? observationSize : 0;
+    int lowSize =
+        keys.readNonNegativeInt("format") >= FIRST_FORMAT_WITH_OBS_LOW_DIGITS ? observationSize : 0;
     requireMatchingTensors(
         inputs,
-        new String[] {OBS, OBS_LOW, STATE, MASK, PREV_REWARD, NOISE},
+        new String[] {
+          OBS_INPUT, OBS_LOW_DIGITS_INPUT, STATE_INPUT, MASK_INPUT, PREV_REWARD_INPUT, NOISE_INPUT
+        },
         new int[] {
           observationSize, lowSize, stateSize, maskValidator.size, readsReward ? 1 : 0, noise.size
         });
-    int meanSize = keys.readCount("mean.size");
+    int meanSize = keys.readNonNegativeInt("mean.size");
     requireMatchingTensors(
         outputs,
-        new String[] {ACTION, NEXT_STATE, PROBS, MEAN, STD},
+        new String[] {ACTION_OUTPUT, NEXT_STATE_OUTPUT, PROBS_OUTPUT, MEAN_OUTPUT, STD_OUTPUT},
         new int[] {
-          actionSpace.size(), stateSize, keys.readCount("probs.size"), meanSize, meanSize
+          actionSpace.size(), stateSize, keys.readNonNegativeInt("probs.size"), meanSize, meanSize
         });
     selfTest = keys.hasKey("test.rows") ? new SelfTest(keys, this) : null;
   }
@@ -105,7 +109,7 @@ final class Metadata {
     }
   }
 
-  void requireActionArray(float[] action) {
+  void requireActionArrayLength(float[] action) {
     Objects.requireNonNull(action, "The action array is null");
     if (action.length != actionSpace.size()) {
       throw new IllegalArgumentException(
@@ -120,9 +124,14 @@ final class Metadata {
   private void requireMatchingTensors(Map<String, Integer> found, String[] names, int[] sizes) {
     Map<String, Integer> expected = new LinkedHashMap<>();
     for (int i = 0; i < names.length; i++) {
-      if (sizes[i] > MAX_WIDTH) {
+      if (sizes[i] > MAX_TENSOR_WIDTH) {
         throw new PolicyException(
-            "its " + names[i] + " has " + sizes[i] + " numbers, and the limit is " + MAX_WIDTH);
+            "its "
+                + names[i]
+                + " has "
+                + sizes[i]
+                + " numbers, and the limit is "
+                + MAX_TENSOR_WIDTH);
       }
       if (sizes[i] > 0) {
         expected.put(names[i], sizes[i]);

@@ -19,7 +19,7 @@ final class NativeMemoryCleaner extends PhantomReference<Object> {
    * This set holds the cleaners whose memory is not yet freed, and the cleaner thread runs until it
    * is empty. The set is also its own lock.
    */
-  private static final Set<NativeMemoryCleaner> REGISTERED = new HashSet<>();
+  private static final Set<NativeMemoryCleaner> PENDING_CLEANERS = new HashSet<>();
 
   private Runnable release;
 
@@ -30,13 +30,13 @@ final class NativeMemoryCleaner extends PhantomReference<Object> {
 
   static NativeMemoryCleaner freeWhenCollected(Object owner, Runnable release) {
     NativeMemoryCleaner memory = new NativeMemoryCleaner(owner, release);
-    synchronized (REGISTERED) {
-      if (REGISTERED.isEmpty()) {
-        Thread cleaner = new Thread(NativeMemoryCleaner::freeUntilNoneIsLeft, "sb2jvm-cleaner");
+    synchronized (PENDING_CLEANERS) {
+      if (PENDING_CLEANERS.isEmpty()) {
+        Thread cleaner = new Thread(NativeMemoryCleaner::runCleanerThreadLoop, "sb2jvm-cleaner");
         cleaner.setDaemon(true);
         cleaner.start();
       }
-      REGISTERED.add(memory);
+      PENDING_CLEANERS.add(memory);
     }
     return memory;
   }
@@ -51,14 +51,14 @@ final class NativeMemoryCleaner extends PhantomReference<Object> {
     }
   }
 
-  private static void freeUntilNoneIsLeft() {
+  private static void runCleanerThreadLoop() {
     boolean anyLeft = true;
     while (anyLeft) {
       try {
         NativeMemoryCleaner memory = (NativeMemoryCleaner) COLLECTED_OWNERS_QUEUE.remove();
-        synchronized (REGISTERED) {
-          REGISTERED.remove(memory);
-          anyLeft = !REGISTERED.isEmpty();
+        synchronized (PENDING_CLEANERS) {
+          PENDING_CLEANERS.remove(memory);
+          anyLeft = !PENDING_CLEANERS.isEmpty();
         }
         memory.free();
       } catch (InterruptedException | PolicyException e) {

@@ -23,7 +23,7 @@ final class NoiseGenerator {
   private final NoiseDistribution[] kinds;
   private final int[] ends;
 
-  NoiseGenerator(MetadataKeys keys) {
+  NoiseGenerator(MetadataReader keys) {
     String[][] runs = keys.hasKey("noise") ? keys.readPairs("noise") : new String[0][];
     kinds = new NoiseDistribution[runs.length];
     ends = new int[runs.length];
@@ -35,7 +35,7 @@ final class NoiseGenerator {
           kinds[i] = kind;
         }
       }
-      int count = keys.readCount("noise", runs[i][1]);
+      int count = keys.readNonNegativeInt("noise", runs[i][1]);
       end += count;
       uniforms += kinds[i] == NoiseDistribution.NORMAL ? 2L * count : count;
       if (kinds[i] == null || end < 0) {
@@ -59,20 +59,20 @@ final class NoiseGenerator {
    * Fills {@code values} with the noise for one action, from the position {@code start} in the
    * random stream.
    */
-  void fillFromPosition(long start, float[] values) {
+  void fillFromStreamPosition(long start, float[] values) {
     long position = start;
     int index = 0;
     for (int run = 0; run < kinds.length; run++) {
       for (; index < ends[run]; index++) {
         position += GOLDEN_GAMMA;
-        double uniform = uniformAt(position);
+        double uniform = uniformAtStreamPosition(position);
         if (kinds[run] == NoiseDistribution.GUMBEL) {
           values[index] = (float) -StrictMath.log(-StrictMath.log(uniform));
         } else if (kinds[run] == NoiseDistribution.LOGISTIC) {
           values[index] = (float) StrictMath.log(uniform / (1 - uniform));
         } else {
           position += GOLDEN_GAMMA;
-          values[index] = (float) boxMuller(uniform, uniformAt(position));
+          values[index] = (float) boxMuller(uniform, uniformAtStreamPosition(position));
         }
       }
     }
@@ -86,7 +86,7 @@ final class NoiseGenerator {
    * Returns the uniform random number at a position of the stream. It lies strictly between 0 and
    * 1, so that no logarithm is infinite.
    */
-  private static double uniformAt(long position) {
+  private static double uniformAtStreamPosition(long position) {
     return ((splitMix64(position) >>> 12) + 0.5) * 0x1p-52;
   }
 

@@ -50,14 +50,14 @@ public final class ObservationBuilder {
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, double... values) {
-    int offset = markFieldAsSet(field, values.length);
+    int offset = markFieldSetAndGetOffset(field, values.length);
     System.arraycopy(values, 0, flat, offset, values.length);
     return this;
   }
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, float[] values) {
-    int offset = markFieldAsSet(field, values.length);
+    int offset = markFieldSetAndGetOffset(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i];
     }
@@ -66,7 +66,7 @@ public final class ObservationBuilder {
 
   /** Sets one of the observation space's {@linkplain Space#fields fields}. */
   public ObservationBuilder set(Field field, int[] values) {
-    int offset = markFieldAsSet(field, values.length);
+    int offset = markFieldSetAndGetOffset(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i];
     }
@@ -78,7 +78,7 @@ public final class ObservationBuilder {
    * 0.
    */
   public ObservationBuilder set(Field field, boolean... values) {
-    int offset = markFieldAsSet(field, values.length);
+    int offset = markFieldSetAndGetOffset(field, values.length);
     for (int i = 0; i < values.length; i++) {
       flat[offset + i] = values[i] ? 1 : 0;
     }
@@ -103,7 +103,7 @@ public final class ObservationBuilder {
    * Checks that a field belongs to the space and has the given length, marks it as set, and returns
    * its offset in the flat observation.
    */
-  private int markFieldAsSet(Field field, int length) {
+  private int markFieldSetAndGetOffset(Field field, int length) {
     List<Field> fields = space.fields();
     if (field.index >= fields.size() || !fields.get(field.index).equals(field)) {
       throw new IllegalArgumentException("The field " + field + " is no part of " + space);

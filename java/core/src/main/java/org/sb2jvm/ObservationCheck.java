@@ -30,13 +30,13 @@ public final class ObservationCheck {
    */
   private final double[] widened;
 
-  ObservationCheck(Space space, MetadataKeys keys) {
+  ObservationCheck(Space space, MetadataReader keys) {
     this.space = space;
     widened = new double[space.size()];
     float[][] training =
-        readStatisticsTable(keys, "check.training", ObservationStats.TRAINING_COLUMNS);
+        readStatisticsTable(keys, "check.training", ObservationStats.TRAINING_STATS_COLUMN_COUNT);
     float[][] recorded =
-        readStatisticsTable(keys, "check.recorded", ObservationStats.RECORDED_COLUMNS);
+        readStatisticsTable(keys, "check.recorded", ObservationStats.RECORDED_STATS_COLUMN_COUNT);
     stats = new ObservationStats(space, training, recorded);
   }
 
@@ -44,11 +44,11 @@ public final class ObservationCheck {
    * Reads a table of observation statistics from the export's metadata. Each line starts with the
    * index of an observation entry. A missing table gives no lines.
    */
-  private float[][] readStatisticsTable(MetadataKeys keys, String key, int columns) {
+  private float[][] readStatisticsTable(MetadataReader keys, String key, int columns) {
     if (!keys.hasKey(key)) {
       return new float[0][];
     }
-    float[][] table = keys.readFloatTable(key, keys.readCount(key + ".entries"), columns);
+    float[][] table = keys.readFloatTable(key, keys.readNonNegativeInt(key + ".entries"), columns);
     for (float[] line : table) {
       if (!(line[0] >= 0 && line[0] < space.size())) {
         throw keys.invalidValueError(key, "indices below " + space.size());

@@ -31,7 +31,7 @@ final class ObservationCheckMain {
     for (int left = input.readInt(); left > 0; left--) {
       metadata.put(readText(input), readText(input));
     }
-    MetadataKeys keys = new MetadataKeys(metadata);
+    MetadataReader keys = new MetadataReader(metadata);
     Space space = new Space(keys.withPrefix("observation"));
     ObservationCheck check = new ObservationCheck(space, keys);
     double[] observation = new double[space.size()];

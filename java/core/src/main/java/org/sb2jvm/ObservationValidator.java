@@ -28,7 +28,7 @@ final class ObservationValidator {
 
   /**
    * Validates an observation without copying it, and returns whether its values are finite and
-   * below the {@linkplain FloatChecks#HUGE limit for overflow}.
+   * below the {@linkplain FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}.
    */
   boolean validateInPlace(float[] observation) {
     requireLength(observation.length);
@@ -37,12 +37,12 @@ final class ObservationValidator {
 
   /**
    * Returns true only if the first {@code rows} observations are all valid and too small to
-   * overflow, which is quicker to show for many rows together. If it returns false, each row needs
-   * {@link #validateInPlace}.
+   * overflow, which is quicker to show for many rows together. If it returns false, as it always
+   * does for a space with a discrete field, each row needs {@link #validateInPlace}.
    *
    * @param scratch an array of an observation's length
    */
-  boolean areAllRowsValid(float[][] table, int rows, float[] scratch) {
+  boolean passesQuickBatchCheck(float[][] table, int rows, float[] scratch) {
     if (discreteFields.length > 0) {
       return false;
     }
@@ -60,8 +60,8 @@ final class ObservationValidator {
    * copy.
    *
    * @param low receives what rounding to float loses; empty for a graph without {@code obs_low}
-   * @return whether the observation is finite and below the {@linkplain FloatChecks#HUGE limit for
-   *     overflow}
+   * @return whether the observation is finite and below the {@linkplain
+   *     FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}
    */
   boolean copyAndValidate(Object observation, float[] values, float[] low) {
     if (observation instanceof float[]) {

@@ -16,15 +16,15 @@ final class OverflowCheck {
 
   OverflowCheck(CallBuffers buffers) {
     this.buffers = buffers;
-    inputs = buffers.allocateArrays(buffers.inputNames);
-    outputs = buffers.allocateArrays(buffers.outputNames);
+    inputs = buffers.newRowArraysForTensors(buffers.inputNames);
+    outputs = buffers.newRowArraysForTensors(buffers.outputNames);
   }
 
   /**
    * Runs the graph again with infinities in place of the huge inputs, and throws if the outputs
    * differ from those of the call just made.
    */
-  void requireSameResultWithInfinities() {
+  void requireSameResultWithHugeAsInfinity() {
     for (int tensor = 0; tensor < inputs.length; tensor++) {
       for (int i = 0; i < inputs[tensor].length; i++) {
         inputs[tensor][i] = FloatChecks.hugeToInfinity(buffers.inputs[tensor][i]);

@@ -58,7 +58,8 @@ public final class Policy implements AutoCloseable, Serializable {
   private LargeBatchRouter newLargeBatchRouter(JavaBackend backend) {
     List<String> inputs = metadata.filterToGraphTensors(CallMode.ACT.inputNames());
     List<String> outputs = metadata.filterToGraphTensors(CallMode.ACT.outputNames());
-    int fewestRows = EngineRule.minBatchForOnnxRuntime(backend.programFor(inputs, outputs));
+    int fewestRows =
+        EngineRule.minBatchForOnnxRuntime(backend.programForInputsAndOutputs(inputs, outputs));
     return new LargeBatchRouter(fewestRows, export.model, metadata, pool);
   }
 
@@ -140,7 +141,7 @@ public final class Policy implements AutoCloseable, Serializable {
 
   /** Returns each observation's deterministic action, with an action mask for each. */
   public float[][] getActions(float[][] observations, boolean[][] allowed) {
-    return runBatchWithoutAgents(observations, requireNonNullRows(allowed), null);
+    return runBatchWithoutAgents(observations, requireNonNullBatch(allowed), null);
   }
 
   /** Returns each observation's deterministic action, from observations of doubles. */
@@ -150,7 +151,7 @@ public final class Policy implements AutoCloseable, Serializable {
 
   /** Returns each observation's deterministic action, from doubles and action masks. */
   public float[][] getActions(double[][] observations, boolean[][] allowed) {
-    return runBatchWithoutAgents(observations, requireNonNullRows(allowed), null);
+    return runBatchWithoutAgents(observations, requireNonNullBatch(allowed), null);
   }
 
   /**
@@ -170,7 +171,7 @@ public final class Policy implements AutoCloseable, Serializable {
   public float[][] getActions(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
     return runBatchWithAgents(
-        CallMode.ACT, agents, observations, requireNonNullRows(allowed), null);
+        CallMode.ACT, agents, observations, requireNonNullBatch(allowed), null);
   }
 
   /** Steps each agent and returns the actions, from observations of doubles. */
@@ -182,7 +183,7 @@ public final class Policy implements AutoCloseable, Serializable {
   public float[][] getActions(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
     return runBatchWithAgents(
-        CallMode.ACT, agents, observations, requireNonNullRows(allowed), null);
+        CallMode.ACT, agents, observations, requireNonNullBatch(allowed), null);
   }
 
   /**
@@ -191,22 +192,22 @@ public final class Policy implements AutoCloseable, Serializable {
    * throws writes nothing.
    */
   public void getActionsInto(float[][] observations, float[][] actions) {
-    runBatchWithoutAgents(observations, null, requireNonNullRows(actions));
+    runBatchWithoutAgents(observations, null, requireNonNullBatch(actions));
   }
 
   /** Writes each observation's action into {@code actions}, with an action mask for each. */
   public void getActionsInto(float[][] observations, boolean[][] allowed, float[][] actions) {
-    runBatchWithoutAgents(observations, requireNonNullRows(allowed), requireNonNullRows(actions));
+    runBatchWithoutAgents(observations, requireNonNullBatch(allowed), requireNonNullBatch(actions));
   }
 
   /** Writes each observation's action into {@code actions}, from observations of doubles. */
   public void getActionsInto(double[][] observations, float[][] actions) {
-    runBatchWithoutAgents(observations, null, requireNonNullRows(actions));
+    runBatchWithoutAgents(observations, null, requireNonNullBatch(actions));
   }
 
   /** Writes each observation's action into {@code actions}, from doubles and action masks. */
   public void getActionsInto(double[][] observations, boolean[][] allowed, float[][] actions) {
-    runBatchWithoutAgents(observations, requireNonNullRows(allowed), requireNonNullRows(actions));
+    runBatchWithoutAgents(observations, requireNonNullBatch(allowed), requireNonNullBatch(actions));
   }
 
   /**
@@ -215,7 +216,7 @@ public final class Policy implements AutoCloseable, Serializable {
    * nothing.
    */
   public void getActionsInto(List<PolicyRunner> agents, float[][] observations, float[][] actions) {
-    runBatchWithAgents(CallMode.ACT, agents, observations, null, requireNonNullRows(actions));
+    runBatchWithAgents(CallMode.ACT, agents, observations, null, requireNonNullBatch(actions));
   }
 
   /** Steps each agent and fills {@code actions}, with an action mask for each agent. */
@@ -225,14 +226,14 @@ public final class Policy implements AutoCloseable, Serializable {
         CallMode.ACT,
         agents,
         observations,
-        requireNonNullRows(allowed),
-        requireNonNullRows(actions));
+        requireNonNullBatch(allowed),
+        requireNonNullBatch(actions));
   }
 
   /** Steps each agent and fills {@code actions}, from observations of doubles. */
   public void getActionsInto(
       List<PolicyRunner> agents, double[][] observations, float[][] actions) {
-    runBatchWithAgents(CallMode.ACT, agents, observations, null, requireNonNullRows(actions));
+    runBatchWithAgents(CallMode.ACT, agents, observations, null, requireNonNullBatch(actions));
   }
 
   /** Steps each agent and fills {@code actions}, from doubles and action masks. */
@@ -242,8 +243,8 @@ public final class Policy implements AutoCloseable, Serializable {
         CallMode.ACT,
         agents,
         observations,
-        requireNonNullRows(allowed),
-        requireNonNullRows(actions));
+        requireNonNullBatch(allowed),
+        requireNonNullBatch(actions));
   }
 
   /**
@@ -260,7 +261,7 @@ public final class Policy implements AutoCloseable, Serializable {
   public float[][] sampleActions(
       List<PolicyRunner> agents, float[][] observations, boolean[][] allowed) {
     return runBatchWithAgents(
-        CallMode.SAMPLE, agents, observations, requireNonNullRows(allowed), null);
+        CallMode.SAMPLE, agents, observations, requireNonNullBatch(allowed), null);
   }
 
   /** Steps each agent and returns sampled actions, from observations of doubles. */
@@ -272,14 +273,14 @@ public final class Policy implements AutoCloseable, Serializable {
   public float[][] sampleActions(
       List<PolicyRunner> agents, double[][] observations, boolean[][] allowed) {
     return runBatchWithAgents(
-        CallMode.SAMPLE, agents, observations, requireNonNullRows(allowed), null);
+        CallMode.SAMPLE, agents, observations, requireNonNullBatch(allowed), null);
   }
 
-  private static boolean[][] requireNonNullRows(boolean[][] allowed) {
+  private static boolean[][] requireNonNullBatch(boolean[][] allowed) {
     return Objects.requireNonNull(allowed, "The masks are null");
   }
 
-  private static float[][] requireNonNullRows(float[][] actions) {
+  private static float[][] requireNonNullBatch(float[][] actions) {
     return Objects.requireNonNull(actions, "The action arrays are null");
   }
 
@@ -316,7 +317,7 @@ public final class Policy implements AutoCloseable, Serializable {
     BufferPool serving = poolForBatchSize(observations.length);
     CallBuffers buffers = serving.acquire(mode);
     try {
-      return buffers.batchCall().computeActions(agents, observations, allowed, actions);
+      return buffers.reusableBatchCall().computeActions(agents, observations, allowed, actions);
     } finally {
       serving.release(buffers);
     }

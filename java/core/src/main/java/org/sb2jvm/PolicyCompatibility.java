@@ -14,8 +14,8 @@ final class PolicyCompatibility {
     requireEqual("maskSize()", current.maskValidator.size, other.maskValidator.size);
     requireEqual(
         "mask layout",
-        current.maskValidator.describeLayout(),
-        other.maskValidator.describeLayout());
+        current.maskValidator.describeHeadOffsets(),
+        other.maskValidator.describeHeadOffsets());
     requireEqual("readsReward()", current.readsReward, other.readsReward);
     requireEqual("isStateful()", current.stateful, other.stateful);
     if (current.noise.size > 0) {
@@ -42,7 +42,7 @@ final class PolicyCompatibility {
     } catch (UnsupportedOperationException e) {
       throw incompatibilityError("sampleAction would throw. " + e.getMessage());
     }
-    for (String part : new String[] {Metadata.PROBS, Metadata.MEAN}) {
+    for (String part : new String[] {Metadata.PROBS_OUTPUT, Metadata.MEAN_OUTPUT}) {
       requireEqual(
           "distribution's size of " + part, current.tensorWidth(part), other.tensorWidth(part));
     }

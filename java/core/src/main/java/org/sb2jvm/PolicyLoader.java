@@ -78,7 +78,7 @@ final class PolicyLoader {
       return openOnNativeEngine(export, named, Engine.ONNX_RUNTIME);
     }
     try {
-      return openOnFasterEngine(export, named);
+      return openOnJavaOrFasterOnnxRuntime(export, named);
     } catch (MalformedModelException e) {
       throw new PolicyException(
           "its graph is invalid (" + e.getMessage() + "); export it again", e);
@@ -88,10 +88,10 @@ final class PolicyLoader {
   }
 
   /**
-   * Loads the policy on the Java engine, and then switches to ONNX Runtime if that is available and
-   * faster for the network's size.
+   * Loads the policy on the Java engine, and then switches to ONNX Runtime if the caller named no
+   * engine, and ONNX Runtime is available and faster even for single calls.
    */
-  private static Policy openOnFasterEngine(ExportContents export, Engine named) {
+  private static Policy openOnJavaOrFasterOnnxRuntime(ExportContents export, Engine named) {
     Policy onJava = new Policy(export, named, Engine.JAVA, new JavaBackend(export.onnx));
     if (!onJava.isFasterOnOnnxRuntime()) {
       return onJava;

@@ -65,7 +65,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * state by one step.
    */
   public float[] getAction(float[] observation) {
-    return computeAction(observation, null, newActionArray());
+    return computeDeterministicAction(observation, null, newActionArray());
   }
 
   /**
@@ -73,7 +73,8 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * that the mask allows.
    */
   public float[] getAction(float[] observation, boolean[] allowed) {
-    return computeAction(observation, MaskValidator.requireNonNullMask(allowed), newActionArray());
+    return computeDeterministicAction(
+        observation, MaskValidator.requireNonNullMask(allowed), newActionArray());
   }
 
   /**
@@ -81,7 +82,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * doubles.
    */
   public float[] getAction(double[] observation) {
-    return computeAction(observation, null, newActionArray());
+    return computeDeterministicAction(observation, null, newActionArray());
   }
 
   /**
@@ -89,7 +90,8 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * observation of doubles.
    */
   public float[] getAction(double[] observation, boolean[] allowed) {
-    return computeAction(observation, MaskValidator.requireNonNullMask(allowed), newActionArray());
+    return computeDeterministicAction(
+        observation, MaskValidator.requireNonNullMask(allowed), newActionArray());
   }
 
   /**
@@ -97,7 +99,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * agent's state by one step. On the Java engine it allocates nothing.
    */
   public void getActionInto(float[] observation, float[] action) {
-    computeAction(observation, null, action);
+    computeDeterministicAction(observation, null, action);
   }
 
   /**
@@ -105,7 +107,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * choices that the mask allows.
    */
   public void getActionInto(float[] observation, boolean[] allowed, float[] action) {
-    computeAction(observation, MaskValidator.requireNonNullMask(allowed), action);
+    computeDeterministicAction(observation, MaskValidator.requireNonNullMask(allowed), action);
   }
 
   /**
@@ -113,7 +115,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * observation of doubles.
    */
   public void getActionInto(double[] observation, float[] action) {
-    computeAction(observation, null, action);
+    computeDeterministicAction(observation, null, action);
   }
 
   /**
@@ -121,7 +123,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * for an observation of doubles.
    */
   public void getActionInto(double[] observation, boolean[] allowed, float[] action) {
-    computeAction(observation, MaskValidator.requireNonNullMask(allowed), action);
+    computeDeterministicAction(observation, MaskValidator.requireNonNullMask(allowed), action);
   }
 
   /**
@@ -132,7 +134,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    *     sample}
    */
   public float[] sampleAction(float[] observation) {
-    return drawAction(observation, null);
+    return computeSampledAction(observation, null);
   }
 
   /**
@@ -140,12 +142,12 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * allows.
    */
   public float[] sampleAction(float[] observation, boolean[] allowed) {
-    return drawAction(observation, MaskValidator.requireNonNullMask(allowed));
+    return computeSampledAction(observation, MaskValidator.requireNonNullMask(allowed));
   }
 
   /** Samples an action as {@link #sampleAction(float[])} does, for an observation of doubles. */
   public float[] sampleAction(double[] observation) {
-    return drawAction(observation, null);
+    return computeSampledAction(observation, null);
   }
 
   /**
@@ -153,7 +155,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
    * doubles.
    */
   public float[] sampleAction(double[] observation, boolean[] allowed) {
-    return drawAction(observation, MaskValidator.requireNonNullMask(allowed));
+    return computeSampledAction(observation, MaskValidator.requireNonNullMask(allowed));
   }
 
   /**
@@ -255,12 +257,13 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     }
   }
 
-  private float[] computeAction(Object observation, boolean[] allowed, float[] action) {
-    policy.metadata.requireActionArray(action);
+  private float[] computeDeterministicAction(
+      Object observation, boolean[] allowed, float[] action) {
+    policy.metadata.requireActionArrayLength(action);
     CallBuffers buffers = beginCall(CallMode.ACT);
     try {
-      boolean ordinary = buffers.runAndCheck(fillInputs(buffers, observation, allowed));
-      agentState.copyNextState(buffers.nextState, ordinary);
+      boolean ordinary = buffers.runAndCheckForOverflow(fillInputs(buffers, observation, allowed));
+      agentState.endStepByCopyingState(buffers.nextState, ordinary);
       System.arraycopy(buffers.action, 0, action, 0, action.length);
       return action;
     } finally {
@@ -268,14 +271,15 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     }
   }
 
-  private float[] drawAction(Object observation, boolean[] allowed) {
+  private float[] computeSampledAction(Object observation, boolean[] allowed) {
     policy.metadata.requireSampling();
     CallBuffers buffers = beginCall(CallMode.SAMPLE);
     try {
       boolean ordinaryInputs = fillInputs(buffers, observation, allowed);
       long draw = agentState.drawNoise(buffers.noise);
       try {
-        agentState.copyNextState(buffers.nextState, buffers.runAndCheck(ordinaryInputs));
+        agentState.endStepByCopyingState(
+            buffers.nextState, buffers.runAndCheckForOverflow(ordinaryInputs));
       } catch (RuntimeException | Error e) {
         agentState.undoNoiseDraw(draw);
         throw e;
@@ -290,7 +294,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
     policy.metadata.requireSampling();
     CallBuffers buffers = beginCall(CallMode.DISTRIBUTION);
     try {
-      buffers.runAndCheck(fillInputs(buffers, observation, allowed));
+      buffers.runAndCheckForOverflow(fillInputs(buffers, observation, allowed));
       return new Distribution(buffers.probabilities, buffers.mean, buffers.deviation);
     } finally {
       endCall(buffers);
@@ -299,7 +303,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
 
   /**
    * Fills all the graph's inputs except the noise, and returns whether they are finite and below
-   * the {@linkplain FloatChecks#HUGE limit for overflow}.
+   * the {@linkplain FloatChecks#MIN_HUGE_MAGNITUDE limit for overflow}.
    */
   private boolean fillInputs(CallBuffers buffers, Object observation, boolean[] allowed) {
     Metadata metadata = policy.metadata;
@@ -308,7 +312,7 @@ public final class PolicyRunner implements AutoCloseable, Serializable {
             observation, buffers.observation, buffers.observationLow);
     metadata.maskValidator.fillMaskInput(allowed, buffers.observation, buffers.mask);
     if (metadata.stateful) {
-      ordinary &= agentState.readReward(buffers.reward);
+      ordinary &= agentState.fillRewardInput(buffers.reward);
       System.arraycopy(agentState.state, 0, buffers.state, 0, buffers.state.length);
     }
     return ordinary;

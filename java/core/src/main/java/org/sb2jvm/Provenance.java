@@ -14,7 +14,7 @@ public final class Provenance {
   private final List<String> heldTo;
   private final OptionalDouble trainingReturn;
 
-  Provenance(MetadataKeys keys) {
+  Provenance(MetadataReader keys) {
     trainer = keys.readText("trainer");
     algorithm = keys.readText("algorithm");
     checkpoint = keys.readText("checkpoint");

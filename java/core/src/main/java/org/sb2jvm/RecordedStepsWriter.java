@@ -14,7 +14,7 @@ import java.util.zip.ZipOutputStream;
 /** Writes recorded steps as a NumPy {@code .npz} file. docs/verify.md defines its arrays. */
 final class RecordedStepsWriter {
   /** A {@code .npy} file of version 1.0 starts with these bytes. */
-  private static final byte[] MAGIC = {(byte) 0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0};
+  private static final byte[] NPY_MAGIC = {(byte) 0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0};
 
   private final List<RecordedStep> rows;
   private final ZipOutputStream zip;
@@ -111,11 +111,11 @@ final class RecordedStepsWriter {
         new StringBuilder(
             "{'descr': '" + type + "', 'fortran_order': False, 'shape': " + shape + "}");
     // The .npy format pads the header so that the numbers start at a multiple of 64 bytes.
-    while ((MAGIC.length + Short.BYTES + header.length() + 1) % 64 != 0) {
+    while ((NPY_MAGIC.length + Short.BYTES + header.length() + 1) % 64 != 0) {
       header.append(' ');
     }
     header.append('\n');
-    out.write(MAGIC);
+    out.write(NPY_MAGIC);
     out.writeShort(Short.reverseBytes((short) header.length()));
     out.write(header.toString().getBytes(US_ASCII));
   }
@@ -128,7 +128,7 @@ final class RecordedStepsWriter {
     /**
      * The JVM needs about this many bytes for one recorded step's objects, besides their numbers.
      */
-    private static final int OVERHEAD = 100;
+    private static final int OBJECT_OVERHEAD_BYTES = 100;
 
     private final float[] floats;
     private final double[] doubles;
@@ -160,7 +160,10 @@ final class RecordedStepsWriter {
       long observationBytes =
           (long) observationLength() * (floats != null ? Float.BYTES : Double.BYTES);
       long maskBytes = mask == null ? 0 : mask.length;
-      return observationBytes + maskBytes + (long) action.length * Float.BYTES + OVERHEAD;
+      return observationBytes
+          + maskBytes
+          + (long) action.length * Float.BYTES
+          + OBJECT_OVERHEAD_BYTES;
     }
   }
 }

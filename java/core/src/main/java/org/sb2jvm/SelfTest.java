@@ -22,10 +22,10 @@ final class SelfTest {
   /** This says who computed the expected actions: "trainer" or "exporter". */
   private final String source;
 
-  SelfTest(MetadataKeys allKeys, Metadata metadata) {
+  SelfTest(MetadataReader allKeys, Metadata metadata) {
     source = allKeys.hasKey("test_source") ? allKeys.readText("test_source") : "trainer";
-    MetadataKeys keys = allKeys.withPrefix("test");
-    int rows = keys.readCount("rows");
+    MetadataReader keys = allKeys.withPrefix("test");
+    int rows = keys.readNonNegativeInt("rows");
     int observationSize = metadata.observationSpace.size();
     observations = keys.readFloatTable("obs", rows, observationSize);
     actions = keys.readFloatTable("action", rows, metadata.actionSpace.size());
@@ -46,7 +46,7 @@ final class SelfTest {
     PolicyRunner runner = policy.newRunner();
     double[] tolerances = actionTolerances(policy.actionSpace());
     for (int row = 0; row < observations.length; row++) {
-      float[] action = actOnStoredRow(runner, row);
+      float[] action = actionForStoredRow(runner, row);
       if (!isWithinTolerances(action, actions[row], tolerances)) {
         throw new PolicyException(
             String.format(
@@ -62,7 +62,7 @@ final class SelfTest {
     return observations.length;
   }
 
-  private float[] actOnStoredRow(PolicyRunner runner, int row) {
+  private float[] actionForStoredRow(PolicyRunner runner, int row) {
     if (episodeStarts != null && episodeStarts[row][0] != 0) {
       runner.reset();
     }

@@ -26,7 +26,7 @@ public final class Space {
   /** This maps each field's name to the field. A name that several fields share maps to null. */
   private final Map<String, Field> byName = new HashMap<>();
 
-  Space(MetadataKeys keys) {
+  Space(MetadataReader keys) {
     this(keys.readText("space"), readFields(keys), Collections.emptyMap(), false);
   }
 
@@ -43,11 +43,11 @@ public final class Space {
     size = end;
   }
 
-  private static List<Field> readFields(MetadataKeys keys) {
-    int size = keys.readCount("size");
+  private static List<Field> readFields(MetadataReader keys) {
+    int size = keys.readNonNegativeInt("size");
     List<Field> fields = new ArrayList<>();
     int end = 0;
-    for (int i = 0; i < keys.readCount("fields"); i++) {
+    for (int i = 0; i < keys.readNonNegativeInt("fields"); i++) {
       Field field = new Field(keys.withPrefix(Integer.toString(i)), i, end, size - end);
       fields.add(field);
       end += field.size();
@@ -239,7 +239,7 @@ public final class Space {
    *     has that name
    */
   public float[] get(float[] flat, String name) {
-    Field field = checkedField(flat, name);
+    Field field = fieldAfterLengthCheck(flat, name);
     return Arrays.copyOfRange(flat, field.offset(), field.offset() + field.size());
   }
 
@@ -249,7 +249,7 @@ public final class Space {
    * @throws IllegalArgumentException as {@link #get} does, or if the field is not Discrete
    */
   public int getInt(float[] flat, String name) {
-    Field field = checkedField(flat, name);
+    Field field = fieldAfterLengthCheck(flat, name);
     if (field.kind() != Field.Kind.DISCRETE) {
       throw new IllegalArgumentException(
           "The field " + name + " is " + field.kind() + ", expected DISCRETE. Read it with get");
@@ -257,7 +257,7 @@ public final class Space {
     return (int) flat[field.offset()];
   }
 
-  private Field checkedField(float[] flat, String name) {
+  private Field fieldAfterLengthCheck(float[] flat, String name) {
     if (flat.length != size) {
       throw new IllegalArgumentException(
           "The array has " + flat.length + " numbers, expected " + size + " for " + this);

@@ -63,7 +63,8 @@ class NotANumberTest {
       CallBuffers buffers = policy.pool.acquire(CallMode.SAMPLE);
       try {
         buffers.noise[1] = Float.NaN;
-        assertThrows(PolicyException.class, () -> buffers.runAndCheck(true), fixture.name());
+        assertThrows(
+            PolicyException.class, () -> buffers.runAndCheckForOverflow(true), fixture.name());
       } finally {
         policy.pool.release(buffers);
       }

@@ -59,7 +59,7 @@ class ObservationCheckTest {
       keys.put("sb2jvm.observation.space", "the space");
       keys.put("sb2jvm.observation.size", "" + size);
       keys.put("sb2jvm.observation.fields", "" + fields);
-      MetadataKeys all = new MetadataKeys(keys);
+      MetadataReader all = new MetadataReader(keys);
       return new ObservationCheck(new Space(all.withPrefix("observation")), all);
     }
   }

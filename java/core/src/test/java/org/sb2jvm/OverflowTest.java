@@ -97,10 +97,10 @@ class OverflowTest {
     runner.getAction(new float[] {Float.MAX_VALUE, 0, 0});
     PolicyRunner restored = policy.newRunner();
     restored.restoreState(runner.saveState());
-    assertFalse(runner.agentState.readReward(new float[0]));
-    assertFalse(restored.agentState.readReward(new float[0]));
+    assertFalse(runner.agentState.fillRewardInput(new float[0]));
+    assertFalse(restored.agentState.fillRewardInput(new float[0]));
     runner.reset();
-    assertTrue(runner.agentState.readReward(new float[0]));
+    assertTrue(runner.agentState.fillRewardInput(new float[0]));
   }
 
   /**

@@ -176,9 +176,9 @@ class SamplingTest {
   @Test
   void theRandomStreamIsSplitMix64() {
     NoiseGenerator noise =
-        new NoiseGenerator(new MetadataKeys(Map.of("sb2jvm.noise", "logistic:100")));
+        new NoiseGenerator(new MetadataReader(Map.of("sb2jvm.noise", "logistic:100")));
     float[] values = new float[noise.size];
-    noise.fillFromPosition(NoiseGenerator.startPositionForSeed(42), values);
+    noise.fillFromStreamPosition(NoiseGenerator.startPositionForSeed(42), values);
     SplittableRandom reference = new SplittableRandom(NoiseGenerator.startPositionForSeed(42));
     for (float value : values) {
       assertEquals(reference.nextDouble(), 1 / (1 + Math.exp(-value)), 1e-6);

@@ -12,13 +12,13 @@ final class FmaColumnProduct {
    * This class handles weight matrices of at most this many columns, so that their sums stay in the
    * L2 cache.
    */
-  static final int MAX_WIDTH = 320;
+  static final int MAX_WEIGHT_COLUMNS = 320;
 
   /** Each pass over the partial sums of a matrix product adds the terms of this many inputs. */
   private static final int INPUTS_PER_PASS = 48;
 
-  private static final int MAX_ROWS = 512;
-  private static final int SIDE = FmaBlock.SIDE;
+  private static final int MAX_ROWS_PER_BLOCK = 512;
+  private static final int ARRAYS_PER_BLOCK = FmaThreeByThreeBlock.ARRAYS_PER_BLOCK;
 
   private FmaColumnProduct() {}
 
@@ -29,15 +29,19 @@ final class FmaColumnProduct {
       int count,
       float[] out,
       ScratchArrays scratch) {
-    int most = Math.max(FmaKernels.LONG_LOOP, Math.min(product.rows.rowCount(), MAX_ROWS));
+    int most =
+        Math.max(
+            FmaKernels.MIN_LENGTH_WORTH_VECTORIZING,
+            Math.min(product.rows.rowCount(), MAX_ROWS_PER_BLOCK));
     int capacity = most + most / 4;
     // The first INPUTS_PER_PASS scratch arrays hold the inputs of one pass, and each later array
     // holds the sums of one output column.
     float[][] lines =
-        scratch.cacheAlignedArrays(INPUTS_PER_PASS + product.width + SIDE - 1, capacity);
+        scratch.cacheAlignedArrays(
+            INPUTS_PER_PASS + product.width + ARRAYS_PER_BLOCK - 1, capacity);
     int[] starts = scratch.positionArray(most);
     int first = 0;
-    for (int blocks = (count + MAX_ROWS - 1) / MAX_ROWS; blocks > 0; blocks--) {
+    for (int blocks = (count + MAX_ROWS_PER_BLOCK - 1) / MAX_ROWS_PER_BLOCK; blocks > 0; blocks--) {
       int length = (count - first) / blocks;
       for (int i = 0; i < length; i++) {
         starts[i] = product.rows.starts[chosen[first + i]];
@@ -51,7 +55,7 @@ final class FmaColumnProduct {
       for (int column = 0; column < product.width; column++) {
         float[] sums = lines[INPUTS_PER_PASS + column];
         if (inOneRun && span > length) {
-          dropSumsBetweenRows(sums, starts, length);
+          dropSumsOfGapsBetweenRows(sums, starts, length);
         }
         storeColumn(product, sums, column, chosen, first, length, out);
       }
@@ -71,16 +75,17 @@ final class FmaColumnProduct {
       boolean inOneRun,
       float[][] lines,
       ScratchArrays scratch) {
-    // A block of few rows is padded to the length LONG_LOOP, so that the JIT compiles the loop for
+    // A block of few rows is padded to MIN_LENGTH_WORTH_VECTORIZING, so that the JIT compiles the
+    // loop for
     // long arrays.
-    int computed = Math.max(length, FmaKernels.LONG_LOOP);
-    int columns = (product.width + SIDE - 1) / SIDE * SIDE;
+    int computed = Math.max(length, FmaKernels.MIN_LENGTH_WORTH_VECTORIZING);
+    int columns = (product.width + ARRAYS_PER_BLOCK - 1) / ARRAYS_PER_BLOCK * ARRAYS_PER_BLOCK;
     for (int column = 0; column < columns; column++) {
       float bias = column < product.width ? product.bias[column] : 0;
       Arrays.fill(lines[INPUTS_PER_PASS + column], 0, computed, bias);
     }
     int[] offsets = product.rows.offsets;
-    float[] factors = scratch.valueArray(SIDE * INPUTS_PER_PASS);
+    float[] factors = scratch.valueArray(ARRAYS_PER_BLOCK * INPUTS_PER_PASS);
     float[] zeros = scratch.zeroArray(computed);
     for (int input = 0; input < product.depth; input += INPUTS_PER_PASS) {
       int count = Math.min(INPUTS_PER_PASS, product.depth - input);
@@ -89,13 +94,13 @@ final class FmaColumnProduct {
           System.arraycopy(x, starts[0] + offsets[input + i], lines[i], 0, length);
         }
       } else {
-        for (int i = 0; i < count; i += SIDE) {
+        for (int i = 0; i < count; i += ARRAYS_PER_BLOCK) {
           gatherThreeInputs(x, starts, length, offsets, input + i, lines, i);
         }
       }
-      for (int column = 0; column < columns; column += SIDE) {
+      for (int column = 0; column < columns; column += ARRAYS_PER_BLOCK) {
         copyThreeWeightColumns(product, input, count, column, factors);
-        FmaBlock.addWeightedArrays(
+        FmaThreeByThreeBlock.addWeightedArrays(
             lines,
             product.everyInput,
             factors,
@@ -108,7 +113,7 @@ final class FmaColumnProduct {
     }
   }
 
-  private static void dropSumsBetweenRows(float[] sums, int[] starts, int length) {
+  private static void dropSumsOfGapsBetweenRows(float[] sums, int[] starts, int length) {
     for (int i = 1; i < length; i++) {
       sums[i] = sums[starts[i] - starts[0]];
     }
@@ -141,9 +146,9 @@ final class FmaColumnProduct {
     int third = Math.min(column + 2, product.width - 1);
     for (int i = 0; i < count; i++) {
       float[] weights = product.matrix.rows[input + i];
-      factors[SIDE * i] = weights[column];
-      factors[SIDE * i + 1] = weights[second];
-      factors[SIDE * i + 2] = weights[third];
+      factors[ARRAYS_PER_BLOCK * i] = weights[column];
+      factors[ARRAYS_PER_BLOCK * i + 1] = weights[second];
+      factors[ARRAYS_PER_BLOCK * i + 2] = weights[third];
     }
   }
 
@@ -156,7 +161,7 @@ final class FmaColumnProduct {
       int length,
       float[] out) {
     if (product.relu) {
-      LongArrayLoops.relu(sums, Math.max(length, FmaKernels.LONG_LOOP));
+      LongArrayLoops.relu(sums, Math.max(length, FmaKernels.MIN_LENGTH_WORTH_VECTORIZING));
     }
     boolean together = chosen[first + length - 1] - chosen[first] == length - 1;
     int start = product.byColumn ? column * product.rows.rowCount() : column;

@@ -11,14 +11,15 @@ class FmaKernels extends Kernels {
    * For arrays of at least this length, a vectorised loop gains more than its scalar start and end
    * cost.
    */
-  static final int LONG_LOOP = 96;
+  static final int MIN_LENGTH_WORTH_VECTORIZING = 96;
 
   /**
    * Returns the inner loops that use fused multiply-add, or null if the processor lacks that
    * instruction. {@link KernelChoice} calls this by reflection.
    */
   static Kernels createIfSupported() {
-    // A marked NaN shows whether the processor has fused multiply-add. Without the instruction,
+    // A NaN with a payload shows whether the processor has fused multiply-add. Without the
+    // instruction,
     // Math.fma computes with BigDecimal and returns the standard NaN, whereas a processor keeps the
     // bits of the NaN that it was given.
     long marked = 0x7ff8000000000123L;
@@ -27,7 +28,7 @@ class FmaKernels extends Kernels {
   }
 
   @Override
-  int[] batchGroupSizes() {
+  int[] preferredRowGroupSizes() {
     return new int[] {504, 256, 120, 30, 6, 3};
   }
 
@@ -37,8 +38,9 @@ class FmaKernels extends Kernels {
   }
 
   @Override
-  boolean prefersWiderProduct(int rows, int depth, int width, boolean sparse) {
-    return width < LONG_LOOP && !shouldLoopAcrossRows(rows, depth, width, sparse);
+  boolean prefersMoreOutputColumns(int rows, int depth, int width, boolean sparse) {
+    return width < MIN_LENGTH_WORTH_VECTORIZING
+        && !shouldLoopAcrossRows(rows, depth, width, sparse);
   }
 
   /**
@@ -47,16 +49,19 @@ class FmaKernels extends Kernels {
    * zero inputs.
    */
   private static boolean shouldLoopAcrossRows(int rows, int depth, int width, boolean sparse) {
-    if (2 * rows < Math.max(LONG_LOOP, 3 * width)) {
+    if (2 * rows < Math.max(MIN_LENGTH_WORTH_VECTORIZING, 3 * width)) {
       return false;
     }
-    if (width >= LONG_LOOP) {
+    if (width >= MIN_LENGTH_WORTH_VECTORIZING) {
       // A layer with few inputs does not loop across the batch's rows, because transposing its
       // results back would cost more than the longer loop gains.
-      return !sparse && depth >= FmaRowProduct.USUAL_WIDTH && width <= FmaColumnProduct.MAX_WIDTH;
+      return !sparse
+          && depth >= FmaRowProduct.DEFAULT_HIDDEN_LAYER_WIDTH
+          && width <= FmaColumnProduct.MAX_WEIGHT_COLUMNS;
     }
     return !sparse
-        || width >= MatrixProduct.NARROW_LAYER_COLUMNS && width < FmaRowProduct.USUAL_WIDTH;
+        || width >= MatrixProduct.NARROW_LAYER_WIDTH_LIMIT
+            && width < FmaRowProduct.DEFAULT_HIDDEN_LAYER_WIDTH;
   }
 
   @Override
@@ -71,9 +76,11 @@ class FmaKernels extends Kernels {
       FmaColumnProduct.multiply(product, x, chosen, count, out, scratch);
       return;
     }
-    boolean sharesWork = product.width >= LONG_LOOP || product.sparse;
+    boolean sharesWork = product.width >= MIN_LENGTH_WORTH_VECTORIZING || product.sparse;
     int done = 0;
-    for (; sharesWork && done + FmaThreeRowProduct.ROWS <= count; done += FmaThreeRowProduct.ROWS) {
+    for (;
+        sharesWork && done + FmaThreeRowProduct.ROWS_AT_ONCE <= count;
+        done += FmaThreeRowProduct.ROWS_AT_ONCE) {
       FmaThreeRowProduct.multiply(product, x, chosen, done, out, scratch);
     }
     for (; done < count; done++) {
@@ -94,7 +101,7 @@ class FmaKernels extends Kernels {
 
   @Override
   void tanh(float[] values, float scale, float shift, float[] out, int size) {
-    if (size >= LongArrayLoops.MIN_LENGTH) {
+    if (size >= LongArrayLoops.MIN_ARRAY_LENGTH) {
       LongArrayLoops.tanh(values, scale, shift, out, size);
       return;
     }
@@ -110,7 +117,7 @@ class FmaKernels extends Kernels {
 
   /**
    * Returns a rational approximation of tanh, for a number whose magnitude is at most {@link
-   * TanhApproximation#LIMIT}.
+   * TanhApproximation#MAX_INPUT_MAGNITUDE}.
    */
   static float rationalTanh(float x) {
     float s = x * x;
@@ -131,7 +138,7 @@ class FmaKernels extends Kernels {
 
   @Override
   void clip(float[] x, float low, float high, float[] out, int size) {
-    if (size >= LongArrayLoops.MIN_LENGTH) {
+    if (size >= LongArrayLoops.MIN_ARRAY_LENGTH) {
       LongArrayLoops.clip(x, low, high, out, size);
     } else {
       super.clip(x, low, high, out, size);

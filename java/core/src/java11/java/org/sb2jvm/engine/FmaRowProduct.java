@@ -13,9 +13,9 @@ final class FmaRowProduct {
    * Layers of this width have a loop of their own. It is the default width of Stable-Baselines'
    * layers, and that of two of the Nature CNN's layers.
    */
-  static final int USUAL_WIDTH = 64;
+  static final int DEFAULT_HIDDEN_LAYER_WIDTH = 64;
 
-  private static final int STRIP = 4;
+  private static final int COLUMNS_PER_STRIP = 4;
 
   private FmaRowProduct() {}
 
@@ -35,11 +35,11 @@ final class FmaRowProduct {
       MatrixProduct product, float[] x, int[] inputs, int count, float[] out) {
     // These loops see weights in the Vector API's panel layout only while that API warms up. The
     // JIT does not vectorise a plain loop over that layout, so such weights take the scalar path.
-    if (product.width >= MatrixProduct.NARROW_LAYER_COLUMNS && !product.matrix.inPanels) {
+    if (product.width >= MatrixProduct.NARROW_LAYER_WIDTH_LIMIT && !product.matrix.inPanels) {
       System.arraycopy(product.bias, 0, out, 0, product.width);
       addWeightedRows(product.matrix.rows, x, inputs, count, out, product.width);
     } else {
-      for (int column = 0; column < product.width; column += STRIP) {
+      for (int column = 0; column < product.width; column += COLUMNS_PER_STRIP) {
         computeFourColumns(product, x, inputs, count, out, column);
       }
     }
@@ -52,11 +52,11 @@ final class FmaRowProduct {
   private static void addWeightedRows(
       float[][] weights, float[] x, int[] inputs, int count, float[] sums, int width) {
     int i = 0;
-    for (; width == USUAL_WIDTH && i + 8 <= count; i += 8) {
-      addEightInputs(weights, x, inputs, i, sums);
+    for (; width == DEFAULT_HIDDEN_LAYER_WIDTH && i + 8 <= count; i += 8) {
+      addEightInputsToDefaultWidthLayer(weights, x, inputs, i, sums);
     }
     for (; i + 4 <= count; i += 4) {
-      if (width < FmaKernels.LONG_LOOP) {
+      if (width < FmaKernels.MIN_LENGTH_WORTH_VECTORIZING) {
         addFourInputsToNarrowLayer(weights, x, inputs, i, sums, width);
       } else {
         addFourInputsToWideLayer(weights, x, inputs, i, sums, width);
@@ -75,7 +75,7 @@ final class FmaRowProduct {
    * Adds the terms of eight inputs at once to the sums of a layer with 64 outputs. JDK 17
    * vectorises that many terms only in a loop of constant length.
    */
-  private static void addEightInputs(
+  private static void addEightInputsToDefaultWidthLayer(
       float[][] weights, float[] x, int[] inputs, int i, float[] sums) {
     float[] a = weights[inputs[i]];
     float[] b = weights[inputs[i + 1]];
@@ -93,7 +93,7 @@ final class FmaRowProduct {
     float u = x[inputs[i + 5]];
     float v = x[inputs[i + 6]];
     float w = x[inputs[i + 7]];
-    for (int j = 0; j < USUAL_WIDTH; j++) {
+    for (int j = 0; j < DEFAULT_HIDDEN_LAYER_WIDTH; j++) {
       float half = fma(s, d[j], fma(r, c[j], fma(q, b[j], fma(p, a[j], sums[j]))));
       sums[j] = fma(w, h[j], fma(v, g[j], fma(u, f[j], fma(t, e[j], half))));
     }

@@ -5,7 +5,7 @@ package org.sb2jvm.engine;
  * zero inputs and, in a wide layer, each load of the weights.
  */
 final class FmaThreeRowProduct {
-  static final int ROWS = FmaBlock.SIDE;
+  static final int ROWS_AT_ONCE = FmaThreeByThreeBlock.ARRAYS_PER_BLOCK;
 
   private FmaThreeRowProduct() {}
 
@@ -23,24 +23,24 @@ final class FmaThreeRowProduct {
     int width = product.width;
     // The first three scratch arrays hold the three rows' inputs, and the other three hold their
     // sums.
-    float[][] lines = scratch.separateArrays(2 * ROWS, Math.max(product.depth, width));
-    for (int row = 0; row < ROWS; row++) {
+    float[][] lines = scratch.separateArrays(2 * ROWS_AT_ONCE, Math.max(product.depth, width));
+    for (int row = 0; row < ROWS_AT_ONCE; row++) {
       product.rows.copyRow(x, chosen[first + row], lines[row]);
     }
     int[] inputs = product.sparse ? scratch.indexArray(product.depth) : product.everyInput;
     int count =
         product.sparse ? listInputsNonZeroInAnyRow(lines, product.depth, inputs) : product.depth;
-    if (width < FmaKernels.LONG_LOOP
+    if (width < FmaKernels.MIN_LENGTH_WORTH_VECTORIZING
         || !trySumRowsTogether(product, lines, inputs, count, scratch)) {
       int[] own = scratch.positionArray(count);
-      for (int row = 0; row < ROWS; row++) {
+      for (int row = 0; row < ROWS_AT_ONCE; row++) {
         int ownCount = filterNonZeroInputs(lines[row], inputs, count, own);
-        FmaRowProduct.computeRowSums(product, lines[row], own, ownCount, lines[ROWS + row]);
+        FmaRowProduct.computeRowSums(product, lines[row], own, ownCount, lines[ROWS_AT_ONCE + row]);
       }
     }
-    for (int row = 0; row < ROWS; row++) {
-      product.applyFusedRelu(lines[ROWS + row], width);
-      product.storeRowResults(lines[ROWS + row], 0, chosen[first + row], out);
+    for (int row = 0; row < ROWS_AT_ONCE; row++) {
+      product.applyFusedRelu(lines[ROWS_AT_ONCE + row], width);
+      product.storeRowResults(lines[ROWS_AT_ONCE + row], 0, chosen[first + row], out);
     }
   }
 
@@ -50,7 +50,7 @@ final class FmaThreeRowProduct {
    */
   private static boolean trySumRowsTogether(
       MatrixProduct product, float[][] lines, int[] inputs, int count, ScratchArrays scratch) {
-    float[] factors = scratch.valueArray(ROWS * count);
+    float[] factors = scratch.valueArray(ROWS_AT_ONCE * count);
     int used = interleaveRowInputs(lines, inputs, count, factors);
     // Sparse rows with few non-zero inputs in common are quicker alone: adding an input to all
     // three rows together costs about 1.3 times as much as adding it to one.
@@ -58,11 +58,18 @@ final class FmaThreeRowProduct {
       return false;
     }
     int width = product.width;
-    for (int row = 0; row < ROWS; row++) {
-      System.arraycopy(product.bias, 0, lines[ROWS + row], 0, width);
+    for (int row = 0; row < ROWS_AT_ONCE; row++) {
+      System.arraycopy(product.bias, 0, lines[ROWS_AT_ONCE + row], 0, width);
     }
-    FmaBlock.addWeightedArrays(
-        product.matrix.rows, inputs, factors, count, lines, ROWS, scratch.zeroArray(width), width);
+    FmaThreeByThreeBlock.addWeightedArrays(
+        product.matrix.rows,
+        inputs,
+        factors,
+        count,
+        lines,
+        ROWS_AT_ONCE,
+        scratch.zeroArray(width),
+        width);
     return true;
   }
 
@@ -74,7 +81,7 @@ final class FmaThreeRowProduct {
     float[] row0 = lines[0];
     float[] row1 = lines[1];
     float[] row2 = lines[2];
-    float[] totals = lines[ROWS];
+    float[] totals = lines[ROWS_AT_ONCE];
     for (int k = 0; k < depth; k++) {
       totals[k] = row0[k] + row1[k] + row2[k];
     }
@@ -95,9 +102,9 @@ final class FmaThreeRowProduct {
       float a = row0[inputs[i]];
       float b = row1[inputs[i]];
       float c = row2[inputs[i]];
-      factors[ROWS * i] = a;
-      factors[ROWS * i + 1] = b;
-      factors[ROWS * i + 2] = c;
+      factors[ROWS_AT_ONCE * i] = a;
+      factors[ROWS_AT_ONCE * i + 1] = b;
+      factors[ROWS_AT_ONCE * i + 2] = c;
       used += RowLayout.oneIfNonZero(a) + RowLayout.oneIfNonZero(b) + RowLayout.oneIfNonZero(c);
     }
     return used;

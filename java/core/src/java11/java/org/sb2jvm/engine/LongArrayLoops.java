@@ -12,7 +12,7 @@ final class LongArrayLoops {
    * For arrays of at least this length, the widest SIMD vectors gain more than the loop's scalar
    * start and end cost.
    */
-  static final int MIN_LENGTH = 256;
+  static final int MIN_ARRAY_LENGTH = 256;
 
   private LongArrayLoops() {}
 

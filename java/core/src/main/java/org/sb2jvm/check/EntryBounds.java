@@ -6,10 +6,10 @@ package org.sb2jvm.check;
  */
 final class EntryBounds {
   /**
-   * A bound beyond this magnitude counts as infinite, since Gym's environments write the largest
-   * float for "no bound".
+   * A bound of at least this magnitude counts as infinite, since Gym's environments write the
+   * largest float for "no bound".
    */
-  private static final double NO_BOUND = 1e30;
+  private static final double MIN_MAGNITUDE_OF_INFINITE_BOUND = 1e30;
 
   /** A value may overstep its bounds by this share of the distance between them. */
   private static final double ALLOWED_OVERSTEP_SHARE = 0.25;
@@ -18,7 +18,7 @@ final class EntryBounds {
    * A value within this many standard deviations of the training mean is allowed, whatever the
    * declared bounds.
    */
-  private static final double TRAINING_DEVIATIONS = 3;
+  private static final double ALLOWED_STDS_FROM_TRAINING_MEAN = 3;
 
   final double low;
   final double high;
@@ -30,8 +30,9 @@ final class EntryBounds {
   private final double width;
 
   EntryBounds(double declaredLow, double declaredHigh, ExpectedEntryStats reference) {
-    low = declaredLow <= -NO_BOUND ? Double.NEGATIVE_INFINITY : declaredLow;
-    high = declaredHigh >= NO_BOUND ? Double.POSITIVE_INFINITY : declaredHigh;
+    low = declaredLow <= -MIN_MAGNITUDE_OF_INFINITE_BOUND ? Double.NEGATIVE_INFINITY : declaredLow;
+    high =
+        declaredHigh >= MIN_MAGNITUDE_OF_INFINITE_BOUND ? Double.POSITIVE_INFINITY : declaredHigh;
     // Some environments overstep the bounds that they declare, so any value that the trainer saw is
     // allowed too.
     double seenLow = low;
@@ -43,21 +44,21 @@ final class EntryBounds {
     double usualLow = seenLow;
     double usualHigh = seenHigh;
     if (reference.training != null && !reference.isFromRecording()) {
-      double reach = TRAINING_DEVIATIONS * reference.training.std;
+      double reach = ALLOWED_STDS_FROM_TRAINING_MEAN * reference.training.std;
       usualLow = Math.min(seenLow, reference.training.mean - reach);
       usualHigh = Math.max(seenHigh, reference.training.mean + reach);
     }
-    double declaredWidth = usableIntervalWidth(seenLow, seenHigh, reference.expected);
+    double declaredWidth = intervalWidthOrFallback(seenLow, seenHigh, reference.expected);
     lowest = Math.min(seenLow - ALLOWED_OVERSTEP_SHARE * declaredWidth, usualLow);
     highest = Math.max(seenHigh + ALLOWED_OVERSTEP_SHARE * declaredWidth, usualHigh);
-    width = usableIntervalWidth(lowest, highest, reference.expected);
+    width = intervalWidthOrFallback(lowest, highest, reference.expected);
   }
 
   /**
    * Returns the length of an interval. If that is infinite or zero, it returns a usable scale
    * instead, from the finite bound and the expected spread.
    */
-  private static double usableIntervalWidth(double from, double to, Moments expected) {
+  private static double intervalWidthOrFallback(double from, double to, Moments expected) {
     double between = to - from;
     if (between > 0 && Double.isFinite(between)) {
       return between;
@@ -71,7 +72,7 @@ final class EntryBounds {
    * Returns how far a value lies beyond the allowed range, in multiples of that range's width. The
    * result is at most 0 for an allowed value.
    */
-  double widthsBeyondLimits(double value) {
+  double overstepInRangeWidths(double value) {
     return Math.max(value - highest, lowest - value) / width;
   }
 

@@ -8,7 +8,7 @@ final class EntryStats {
    * A value counts as at most this many standard deviations from the expected mean, so that a few
    * outliers cannot cause a finding.
    */
-  private static final double MAX_DEVIATIONS = 15;
+  private static final double STANDARDIZED_DISTANCE_CAP = 15;
 
   /**
    * A two-dimensional observation field with more numbers than this is treated as an image, and a
@@ -82,7 +82,7 @@ final class EntryStats {
     for (int index = start; index < start + size; index++) {
       double value = observation[index];
       boolean valid = isValid(value);
-      boolean beyond = valid && bounds.widthsBeyondLimits(value) > 0;
+      boolean beyond = valid && bounds.overstepInRangeWidths(value) > 0;
       if (firstWrongIndex < 0 && (beyond || !valid)) {
         firstWrongIndex = index;
       }
@@ -119,7 +119,7 @@ final class EntryStats {
     hasFractions |= value != Math.rint(value);
     if (reference.expected != null) {
       double distance = Math.abs(value - reference.expected.mean) / expectedStd;
-      sumOfDistances += Math.min(distance, MAX_DEVIATIONS);
+      sumOfDistances += Math.min(distance, STANDARDIZED_DISTANCE_CAP);
     }
   }
 
@@ -127,7 +127,7 @@ final class EntryStats {
     return field.kind() == Field.Kind.BOX;
   }
 
-  boolean coversImage() {
+  boolean isWholeImage() {
     return size > 1;
   }
 
@@ -159,7 +159,7 @@ final class EntryStats {
    */
   boolean isBinaryAsExpected() {
     boolean isFlag = !hasFractions && least >= 0 && greatest <= 1;
-    return isFlag && reference.expected.fitBinaryValues();
+    return isFlag && reference.expected.areConsistentWithBinaryValues();
   }
 
   /**
@@ -167,7 +167,7 @@ final class EntryStats {
    * standard deviations, and the factor by which they are too small. It is 0 for a constant entry,
    * or without expected statistics.
    */
-  double mismatchFactor() {
+  double mismatchWithExpectedStats() {
     Moments expected = reference.expected;
     if (expected == null || isConstant()) {
       return 0;
@@ -189,14 +189,14 @@ final class EntryStats {
    * Returns the index in the observation that a finding reports. For an image, that is the first
    * wrong pixel, or else the image's start.
    */
-  int reportedIndex() {
+  int observationIndexToReport() {
     return Math.max(firstWrongIndex, start);
   }
 
   /** Returns the entry's name for a message, such as {@code observation[3] (speed)}. */
   String labelForMessage() {
     String name = field.name();
-    if (coversImage()) {
+    if (isWholeImage()) {
       String range = "observation[" + start + " to " + (start + size - 1) + "]";
       return range + (name.isEmpty() ? " (an image)" : " (the image " + name + ")");
     }

@@ -7,7 +7,7 @@ import java.util.Arrays;
  * docs/format.md defines the keys.
  */
 final class ExpectedEntryStats {
-  static final ExpectedEntryStats NONE = new ExpectedEntryStats(null, null);
+  static final ExpectedEntryStats NO_STATS = new ExpectedEntryStats(null, null);
 
   /**
    * Recorded play that is worth fewer independent samples than this says too little about an
@@ -46,7 +46,7 @@ final class ExpectedEntryStats {
    */
   static ExpectedEntryStats[] fromStoredTables(int size, float[][] training, float[][] recorded) {
     ExpectedEntryStats[] references = new ExpectedEntryStats[size];
-    Arrays.fill(references, NONE);
+    Arrays.fill(references, NO_STATS);
     for (float[] line : training) {
       references[(int) line[0]] = new ExpectedEntryStats(new Moments(line[1], line[2]), null);
     }
@@ -67,7 +67,7 @@ final class ExpectedEntryStats {
   }
 
   /** Returns the words for where the {@link #expected} statistics come from, for a message. */
-  String sourceName() {
+  String describeSourceOfStats() {
     return isFromRecording() ? "the recorded observations" : "training";
   }
 

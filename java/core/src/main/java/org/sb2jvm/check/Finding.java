@@ -21,7 +21,7 @@ public final class Finding {
   Finding(EntryStats entry, Kind kind, double strength, String problem) {
     this.kind = kind;
     this.strength = strength;
-    index = entry.reportedIndex();
+    index = entry.observationIndexToReport();
     field = entry.field.name();
     text = entry.labelForMessage() + " " + problem;
   }

@@ -10,7 +10,7 @@ final class LikelyCause {
    * A scale factor or offset is suggested only if undoing it brings the values within this
    * {@linkplain Moments#bhattacharyyaDistance Bhattacharyya distance} of the expected ones.
    */
-  private static final double MAX_DISTANCE_OF_A_GOOD_FIT = 0.3;
+  private static final double MAX_BHATTACHARYYA_OF_GOOD_FIT = 0.3;
 
   /** An angle or an angular speed in radians is rarely larger than this. */
   private static final double MAX_USUAL_RADIANS = 15;
@@ -48,11 +48,11 @@ final class LikelyCause {
         new Moments(seen.mean / factor, seen.std / Math.abs(factor))
             .bhattacharyyaDistance(expected);
     double asOffset = new Moments(expected.mean, seen.std).bhattacharyyaDistance(expected);
-    if (Math.min(asFactor, asOffset) > MAX_DISTANCE_OF_A_GOOD_FIT) {
+    if (Math.min(asFactor, asOffset) > MAX_BHATTACHARYYA_OF_GOOD_FIT) {
       return "";
     }
     boolean onlySign = factor < -0.8 && factor > -1.25;
-    if (onlySign && asFactor <= MAX_DISTANCE_OF_A_GOOD_FIT) {
+    if (onlySign && asFactor <= MAX_BHATTACHARYYA_OF_GOOD_FIT) {
       return "like the wrong sign.";
     }
     if (asOffset < asFactor) {

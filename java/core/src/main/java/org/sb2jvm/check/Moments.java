@@ -40,7 +40,7 @@ final class Moments {
   }
 
   /** Returns whether this mean and standard deviation are those of values that are all 0 or 1. */
-  boolean fitBinaryValues() {
+  boolean areConsistentWithBinaryValues() {
     return mean > 0 && Math.abs(std * std - mean * (1 - mean)) < 0.01 * std * std;
   }
 

@@ -19,8 +19,8 @@ import java.util.List;
  * alarms and catches that they lead to, and the command that measures those again.
  */
 final class ObservationDiagnosis {
-  private static final int MIN_COUNT_FOR_DISTANCE = 20;
-  private static final int MIN_COUNT_FOR_MAGNITUDE = 100;
+  private static final int MIN_VALUES_TO_JUDGE_MEAN = 20;
+  private static final int MIN_VALUES_TO_JUDGE_MAGNITUDE = 100;
 
   /**
    * An observation entry is reported as out of bounds if at least this share of its values lies
@@ -32,37 +32,37 @@ final class ObservationDiagnosis {
    * An observation entry is also reported as out of bounds if one value oversteps the allowed range
    * by this many times its width.
    */
-  private static final double EXTREME_WIDTHS_BEYOND_BOUNDS = 5;
+  private static final double MAX_OVERSTEP_IN_RANGE_WIDTHS = 5;
 
   // An observation entry is reported if its values lie this many standard deviations from the
   // expected mean, on average.
-  private static final double MAX_DEVIATIONS_FROM_TRAINING_MEAN = 4.5;
-  private static final double MAX_DEVIATIONS_FROM_RECORDED_MEAN = 2.75;
+  private static final double MAX_STDS_FROM_TRAINING_MEAN = 4.5;
+  private static final double MAX_STDS_FROM_RECORDED_MEAN = 2.75;
 
   // An observation entry is reported as too small by these factors: against training, against
   // recorded play, and against how much the other entries have shrunk.
-  private static final double MAX_FACTOR_BELOW_TRAINING = 40;
-  private static final double MAX_FACTOR_BELOW_RECORDED = 8;
-  private static final double MAX_FACTOR_BELOW_OTHER_ENTRIES = 15;
+  private static final double MAX_SHRINK_FACTOR_VS_TRAINING = 40;
+  private static final double MAX_SHRINK_FACTOR_VS_RECORDED = 8;
+  private static final double MAX_SHRINK_FACTOR_VS_OTHER_ENTRIES = 15;
 
   /**
    * A likely cause is named for an entry within its bounds only if that entry is this many times
    * further off than every other entry.
    */
-  private static final double MIN_FACTOR_OVER_OTHER_ENTRIES = 5;
+  private static final double MIN_MISMATCH_RATIO_TO_NAME_CAUSE = 5;
 
   private static final int MAX_PIXEL_VALUE = 255;
 
   private final List<EntryStats> entries;
-  private final SwappedEntries swaps;
-  private final ConstantEntries constants;
-  private final double medianStdRatio;
+  private final SwappedEntryDetector swaps;
+  private final ConstantEntryDetector constants;
+  private final double medianObservedToExpectedStd;
 
   ObservationDiagnosis(List<EntryStats> entries) {
     this.entries = entries;
-    swaps = new SwappedEntries(entries);
-    constants = new ConstantEntries(entries);
-    medianStdRatio = medianStdRatio(entries);
+    swaps = new SwappedEntryDetector(entries);
+    constants = new ConstantEntryDetector(entries);
+    medianObservedToExpectedStd = medianObservedToExpectedStd(entries);
   }
 
   List<Finding> findings() {
@@ -119,18 +119,18 @@ final class ObservationDiagnosis {
       return false;
     }
     return entry.outOfBoundsCount >= MAX_SHARE_OUT_OF_BOUNDS * entry.count
-        || largestBoundsOverstep(entry) > EXTREME_WIDTHS_BEYOND_BOUNDS;
+        || largestBoundsOverstep(entry) > MAX_OVERSTEP_IN_RANGE_WIDTHS;
   }
 
   private static double largestBoundsOverstep(EntryStats entry) {
     return Math.max(
-        entry.bounds.widthsBeyondLimits(entry.least),
-        entry.bounds.widthsBeyondLimits(entry.greatest));
+        entry.bounds.overstepInRangeWidths(entry.least),
+        entry.bounds.overstepInRangeWidths(entry.greatest));
   }
 
   private static boolean isFarFromExpectedMean(EntryStats entry) {
     ExpectedEntryStats reference = entry.reference;
-    if (!entry.isBox() || reference.expected == null || entry.count < MIN_COUNT_FOR_DISTANCE) {
+    if (!entry.isBox() || reference.expected == null || entry.count < MIN_VALUES_TO_JUDGE_MEAN) {
       return false;
     }
     if (entry.isBinaryAsExpected()) {
@@ -144,12 +144,12 @@ final class ObservationDiagnosis {
           recorded != null
               && (float) entry.least >= recorded.least
               && (float) entry.greatest <= recorded.greatest;
-      return !asRecorded && entry.meanStandardizedDistance() > MAX_DEVIATIONS_FROM_TRAINING_MEAN;
+      return !asRecorded && entry.meanStandardizedDistance() > MAX_STDS_FROM_TRAINING_MEAN;
     }
     // The threshold rises for few samples: a short recording may lack much of the spread, and a
     // short check sees only an episode's start.
     double doubt = 3 / reference.recorded.effectiveSamples + 60.0 / entry.count;
-    return entry.meanStandardizedDistance() > MAX_DEVIATIONS_FROM_RECORDED_MEAN * (1 + doubt);
+    return entry.meanStandardizedDistance() > MAX_STDS_FROM_RECORDED_MEAN * (1 + doubt);
   }
 
   private boolean isMuchSmallerThanExpected(EntryStats entry) {
@@ -159,7 +159,7 @@ final class ObservationDiagnosis {
     ExpectedEntryStats reference = entry.reference;
     if (reference.isFromRecording()) {
       double doubt = 200.0 / entry.count;
-      if (entry.meanMagnitude() * MAX_FACTOR_BELOW_RECORDED * (1 + doubt)
+      if (entry.meanMagnitude() * MAX_SHRINK_FACTOR_VS_RECORDED * (1 + doubt)
           < reference.recorded.medianMagnitude) {
         return true;
       }
@@ -167,8 +167,8 @@ final class ObservationDiagnosis {
     // A good policy makes most entries smaller than in training, while a wrong unit shrinks only a
     // few, so the entry is compared with the others too.
     double share = entry.moments().rootMeanSquare() / reference.expected.rootMeanSquare();
-    return share * MAX_FACTOR_BELOW_TRAINING < 1
-        && share * MAX_FACTOR_BELOW_OTHER_ENTRIES < medianStdRatio;
+    return share * MAX_SHRINK_FACTOR_VS_TRAINING < 1
+        && share * MAX_SHRINK_FACTOR_VS_OTHER_ENTRIES < medianObservedToExpectedStd;
   }
 
   /**
@@ -177,17 +177,19 @@ final class ObservationDiagnosis {
    */
   private static boolean canJudgeMagnitude(EntryStats entry) {
     ExpectedEntryStats reference = entry.reference;
-    if (!entry.isBox() || reference.expected == null || entry.count < MIN_COUNT_FOR_MAGNITUDE) {
+    if (!entry.isBox()
+        || reference.expected == null
+        || entry.count < MIN_VALUES_TO_JUDGE_MAGNITUDE) {
       return false;
     }
-    return entry.changesOften() && ConstantEntries.variedInTraining(reference.expected);
+    return entry.changesOften() && ConstantEntryDetector.variedInTraining(reference.expected);
   }
 
   /**
    * Returns the median, over the observation's entries, of the ratio of the observed standard
    * deviation to the expected one.
    */
-  private static double medianStdRatio(List<EntryStats> entries) {
+  private static double medianObservedToExpectedStd(List<EntryStats> entries) {
     List<Double> shares = new ArrayList<>();
     for (EntryStats entry : entries) {
       if (canJudgeMagnitude(entry)) {
@@ -200,7 +202,7 @@ final class ObservationDiagnosis {
 
   private static boolean isImageDividedBy255(EntryStats entry) {
     boolean ofBytes =
-        entry.coversImage() && entry.bounds.low == 0 && entry.bounds.high == MAX_PIXEL_VALUE;
+        entry.isWholeImage() && entry.bounds.low == 0 && entry.bounds.high == MAX_PIXEL_VALUE;
     return ofBytes && entry.hasFractions && entry.greatest <= 1;
   }
 
@@ -233,8 +235,8 @@ final class ObservationDiagnosis {
             + ".";
     double strength =
         Math.max(
-            MAX_DEVIATIONS_FROM_TRAINING_MEAN * (1 + largestBoundsOverstep(entry)),
-            entry.mismatchFactor());
+            MAX_STDS_FROM_TRAINING_MEAN * (1 + largestBoundsOverstep(entry)),
+            entry.mismatchWithExpectedStats());
     return new Finding(entry, OUT_OF_BOUNDS, strength, problem + describeLikelyCause(entry));
   }
 
@@ -244,12 +246,15 @@ final class ObservationDiagnosis {
         "has "
             + entry.moments()
             + ", but "
-            + reference.sourceName()
+            + reference.describeSourceOfStats()
             + " had "
             + reference.expected
             + ".";
     return new Finding(
-        entry, UNLIKE_TRAINING, entry.mismatchFactor(), problem + describeLikelyCause(entry));
+        entry,
+        UNLIKE_TRAINING,
+        entry.mismatchWithExpectedStats(),
+        problem + describeLikelyCause(entry));
   }
 
   private static Finding neverChangesFinding(EntryStats entry) {
@@ -261,14 +266,16 @@ final class ObservationDiagnosis {
             + entry.observationCount()
             + " observations";
     if (reference.expected != null) {
-      problem += ", but " + reference.sourceName() + " had " + reference.expected + ".";
+      problem += ", but " + reference.describeSourceOfStats() + " had " + reference.expected + ".";
     } else if (reference.recorded != null) {
       problem += ", but it changed in the recorded observations.";
     } else {
       problem +=
-          entry.coversImage() ? "." : ". If it is constant in training too, export with --against.";
+          entry.isWholeImage()
+              ? "."
+              : ". If it is constant in training too, export with --against.";
     }
-    return new Finding(entry, NEVER_CHANGES, MAX_FACTOR_BELOW_TRAINING, problem);
+    return new Finding(entry, NEVER_CHANGES, MAX_SHRINK_FACTOR_VS_TRAINING, problem);
   }
 
   private static String formatCountOfTotal(long part, EntryStats entry) {
@@ -276,10 +283,10 @@ final class ObservationDiagnosis {
   }
 
   /**
-   * Returns the sentence about a finding's likely cause, with a leading space. Values outside the
-   * bounds show a mistake, whatever policy played. Within the bounds, another policy's play shifts
-   * and scales entries as a mistake does, but it seldom moves one entry far more than all the
-   * others.
+   * Returns the sentence about a finding's likely cause with a leading space, or "" for none.
+   * Values outside the bounds show a mistake, whatever policy played. Within the bounds, another
+   * policy's play shifts and scales entries as a mistake does, but it seldom moves one entry far
+   * more than all the others.
    */
   private String describeLikelyCause(EntryStats entry) {
     EntryStats partner = swaps.swapPartnerOf(entry);
@@ -301,14 +308,17 @@ final class ObservationDiagnosis {
    * from its expected values than any other entry.
    */
   private boolean deviatesFarMoreThanOthers(EntryStats entry, EntryStats partner) {
-    double own = Math.max(entry.mismatchFactor(), partner == null ? 0 : partner.mismatchFactor());
+    double own =
+        Math.max(
+            entry.mismatchWithExpectedStats(),
+            partner == null ? 0 : partner.mismatchWithExpectedStats());
     for (EntryStats other : entries) {
       if (other != entry
           && other != partner
-          && other.mismatchFactor() * MIN_FACTOR_OVER_OTHER_ENTRIES > own) {
+          && other.mismatchWithExpectedStats() * MIN_MISMATCH_RATIO_TO_NAME_CAUSE > own) {
         return false;
       }
     }
-    return own > MIN_FACTOR_OVER_OTHER_ENTRIES;
+    return own > MIN_MISMATCH_RATIO_TO_NAME_CAUSE;
   }
 }

@@ -11,10 +11,10 @@ import org.sb2jvm.Space;
  */
 public final class ObservationStats {
   /** Each line of the metadata table {@code check.training} has this many numbers. */
-  public static final int TRAINING_COLUMNS = 3;
+  public static final int TRAINING_STATS_COLUMN_COUNT = 3;
 
   /** Each line of the metadata table {@code check.recorded} has this many numbers. */
-  public static final int RECORDED_COLUMNS = 8;
+  public static final int RECORDED_STATS_COLUMN_COUNT = 8;
 
   private final List<EntryStats> entries = new ArrayList<>();
 
@@ -27,7 +27,7 @@ public final class ObservationStats {
         ExpectedEntryStats.fromStoredTables(space.size(), training, recorded);
     for (Field field : space.fields()) {
       if (EntryStats.isImage(field)) {
-        entries.add(new EntryStats(field, 0, field.size(), ExpectedEntryStats.NONE));
+        entries.add(new EntryStats(field, 0, field.size(), ExpectedEntryStats.NO_STATS));
         continue;
       }
       for (int entry = 0; entry < field.size(); entry++) {

@@ -6,7 +6,7 @@ package org.sb2jvm.engine;
  */
 final class Activations {
   /** For inputs of at least this value, erf is exactly 1 in float32. */
-  private static final float ERF_LIMIT = 4;
+  private static final float ERF_SATURATION_INPUT = 4;
 
   // These coefficients are a minimax fit of erf(x) = tanh(x E(x^2)) on [0, 4], with an error below
   // 1e-7.
@@ -22,7 +22,7 @@ final class Activations {
 
   static void erf(float[] x, float[] out, int size, PlanMemory memory) {
     float[] argument = memory.scratch.valueArray(size);
-    memory.kernels.clip(x, -ERF_LIMIT, ERF_LIMIT, argument, size);
+    memory.kernels.clip(x, -ERF_SATURATION_INPUT, ERF_SATURATION_INPUT, argument, size);
     for (int i = 0; i < size; i++) {
       float s = argument[i] * argument[i];
       argument[i] *= (((((E6 * s + E5) * s + E4) * s + E3) * s + E2) * s + E1) * s + E0;

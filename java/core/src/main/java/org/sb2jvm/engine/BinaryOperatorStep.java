@@ -29,43 +29,43 @@ final class BinaryOperatorStep extends PlanStep {
     this.size = output.size;
   }
 
-  static Tensor planAdd(PlanBuilder schedule, Tensor left, Tensor right) {
-    return planOperator(schedule, Operator.Add, left, right);
+  static Tensor planAdd(PlanBuilder builder, Tensor left, Tensor right) {
+    return planOperator(builder, Operator.Add, left, right);
   }
 
   static Tensor planOperator(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(2, 2);
+    node.requireInputCountAndKnownAttributes(2, 2);
     Tensor a = planner.floatInput(node, 0);
     Operator operator = node.operatorAsEnum(Operator.values());
     if (operator == Operator.Equal && node.inputs.get(0).equals(node.inputs.get(1))) {
       operator = Operator.IsNumber;
     }
-    return planOperator(planner.schedule, operator, a, planner.floatInput(node, 1));
+    return planOperator(planner.builder, operator, a, planner.floatInput(node, 1));
   }
 
   private static Tensor planOperator(
-      PlanBuilder schedule, Operator operator, Tensor left, Tensor right) {
+      PlanBuilder builder, Operator operator, Tensor left, Tensor right) {
     int[] shape = Shapes.broadcast(left.shape, right.shape);
-    Tensor a = TensorViews.broadcastTo(schedule, left, shape);
-    Tensor b = TensorViews.broadcastTo(schedule, right, shape);
-    if (operator == Operator.Mul && (schedule.isOmittedInput(a) || schedule.isOmittedInput(b))) {
-      return schedule.zerosForOmittedInput(shape);
+    Tensor a = TensorViews.broadcastTo(builder, left, shape);
+    Tensor b = TensorViews.broadcastTo(builder, right, shape);
+    if (operator == Operator.Mul && (builder.isKnownZeros(a) || builder.isKnownZeros(b))) {
+      return builder.knownZeros(shape);
     }
-    if (operator == Operator.Add && (schedule.isOmittedInput(a) || schedule.isOmittedInput(b))) {
-      return schedule.isOmittedInput(a) ? b : a;
+    if (operator == Operator.Add && (builder.isKnownZeros(a) || builder.isKnownZeros(b))) {
+      return builder.isKnownZeros(a) ? b : a;
     }
     // The result keeps the memory layout of an operand that is not constant, such as an image with
     // its channels last.
-    Tensor model = schedule.isConstant(a) || left.size < right.size ? b : a;
+    Tensor model = builder.isConstant(a) || left.size < right.size ? b : a;
     if (!model.isPermutationOfBuffer()) {
       model = new Tensor(model.slot, shape, null);
     }
-    a = CopyStep.toRowMajor(schedule, TensorViews.inMemoryOrderOf(a, model));
-    b = CopyStep.toRowMajor(schedule, TensorViews.inMemoryOrderOf(b, model));
-    Tensor result = schedule.allocateTensor(shape);
-    schedule.addOrFoldStep(new BinaryOperatorStep(operator, result, a, b));
+    a = CopyStep.toRowMajor(builder, TensorViews.permuteToMemoryOrderOf(a, model));
+    b = CopyStep.toRowMajor(builder, TensorViews.permuteToMemoryOrderOf(b, model));
+    Tensor result = builder.allocateTensor(shape);
+    builder.addOrConstantFoldStep(new BinaryOperatorStep(operator, result, a, b));
     if (operator == Operator.Equal) {
-      schedule.markSparse(result);
+      builder.markSparse(result);
     }
     return result.withMemoryOrderOf(model);
   }

@@ -37,7 +37,7 @@ final class Budget {
    * Adds the numbers that an operator reads or writes to the graph's total, and throws if the total
    * passes the limit.
    */
-  void countNumbers(long more) {
+  void chargeNumbersReadOrWritten(long more) {
     requireRoomForNumbers(more);
     numbers += more;
   }
@@ -61,8 +61,8 @@ final class Budget {
    * Adds a matrix product's multiplications to the graph's total. The product is computed once at
    * each of {@code positions} positions.
    */
-  void countProductOperations(int positions, long operationsEach) {
-    countOperations(positions, operationsEach);
+  void chargeMatrixProductOperations(int positions, long operationsEach) {
+    chargeOperations(positions, operationsEach);
     if (positions >= MIN_POSITIONS_SHARING_WEIGHTS) {
       sharedWeightWork += positions * operationsEach;
     }
@@ -80,7 +80,7 @@ final class Budget {
    * Adds multiplications or comparisons to the graph's total, and throws if the total passes the
    * limit.
    */
-  void countOperations(int outputs, long operationsEach) {
+  void chargeOperations(int outputs, long operationsEach) {
     work += (double) outputs * operationsEach;
     if (work > MAX_WORK) {
       throw new UnsupportedModelException(

@@ -8,7 +8,7 @@ import java.util.BitSet;
  * buffer goes to another.
  */
 final class BufferAssignment {
-  private static final int NONE = -1;
+  private static final int NO_INDEX = -1;
 
   private final int[] bufferOfSlot;
   private final int[] lengths;
@@ -16,7 +16,7 @@ final class BufferAssignment {
 
   BufferAssignment(PlanStep[] steps, int[] slotLengths, Tensor[] inputs, Tensor[] outputs) {
     bufferOfSlot = new int[slotLengths.length];
-    Arrays.fill(bufferOfSlot, NONE);
+    Arrays.fill(bufferOfSlot, NO_INDEX);
     lengths = new int[inputs.length + steps.length];
     int[] lastReader = new int[slotLengths.length];
     for (int i = 0; i < steps.length; i++) {
@@ -28,26 +28,26 @@ final class BufferAssignment {
     // unused rows then hold earlier inputs, and not intermediate results that could be huge.
     for (Tensor input : inputs) {
       assignBuffer(input.slot, count++, slotLengths);
-      lastReader[input.slot] = NONE;
+      lastReader[input.slot] = NO_INDEX;
     }
     for (Tensor output : outputs) {
-      lastReader[output.slot] = NONE;
+      lastReader[output.slot] = NO_INDEX;
     }
     BitSet free = new BitSet();
     for (int i = 0; i < steps.length; i++) {
       int output = steps[i].output;
-      boolean remembers = steps[i].cachedPatches() != null;
+      boolean remembers = steps[i].coverageOfCachedPatches() != null;
       int buffer =
           remembers || free.isEmpty()
               ? count++
-              : freeBufferOfClosestLength(free, slotLengths[output]);
+              : findIdleBufferOfClosestLength(free, slotLengths[output]);
       free.clear(buffer);
       assignBuffer(output, buffer, slotLengths);
       if (remembers) {
-        lastReader[output] = NONE;
+        lastReader[output] = NO_INDEX;
       }
       for (int slot : steps[i].inputs) {
-        if (lastReader[slot] == i && bufferOfSlot[slot] != NONE) {
+        if (lastReader[slot] == i && bufferOfSlot[slot] != NO_INDEX) {
           free.set(bufferOfSlot[slot]);
         }
       }
@@ -59,8 +59,8 @@ final class BufferAssignment {
     lengths[buffer] = Math.max(lengths[buffer], slotLengths[slot]);
   }
 
-  /** Returns the free buffer whose length is nearest to the given one. */
-  private int freeBufferOfClosestLength(BitSet free, int length) {
+  /** Returns the index of the unused buffer whose length is nearest to the given length. */
+  private int findIdleBufferOfClosestLength(BitSet free, int length) {
     int best = free.nextSetBit(0);
     for (int buffer = best; buffer >= 0; buffer = free.nextSetBit(buffer + 1)) {
       if (Math.abs(lengths[buffer] - length) < Math.abs(lengths[best] - length)) {
@@ -89,7 +89,7 @@ final class BufferAssignment {
       buffers[buffer] = new float[lengths[buffer]];
     }
     for (int slot = 0; slot < slots.length; slot++) {
-      if (bufferOfSlot[slot] != NONE) {
+      if (bufferOfSlot[slot] != NO_INDEX) {
         slots[slot] = buffers[bufferOfSlot[slot]];
       }
     }

@@ -13,9 +13,9 @@ final class Convolution {
    * A convolution with fewer multiplications than this is computed afresh, since comparing its
    * image with the previous one to reuse results would not pay.
    */
-  private static final int MIN_WORK_FOR_CACHING = 1 << 17;
+  private static final int MIN_MULTIPLY_ADDS_FOR_IMAGE_CACHE = 1 << 17;
 
-  private final PlanBuilder schedule;
+  private final PlanBuilder builder;
   private final String kernelName;
   private final SlidingWindow window;
   private final boolean singleRow;
@@ -27,20 +27,20 @@ final class Convolution {
   private long padding;
 
   private Convolution(GraphPlanner planner, OnnxNode node, SlidingWindow window) {
-    this.schedule = planner.schedule;
+    this.builder = planner.builder;
     this.kernelName = node.inputs.get(1);
     this.window = window;
     this.singleRow = planner.rows == 1;
   }
 
   static Tensor planConv(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(
+    node.requireInputCountAndKnownAttributes(
         2, 3, "auto_pad", "dilations", "group", "kernel_shape", "pads", "strides");
-    PlanBuilder schedule = planner.schedule;
+    PlanBuilder builder = planner.builder;
     Tensor image = planner.floatInput(node, 0).requireRank(4);
     Tensor kernel = planner.floatInput(node, 1).requireRank(4);
-    schedule.requireConstant(kernel);
-    Tensor bias = node.hasInput(2) ? planner.floatInput(node, 2) : schedule.zerosForOmittedInput(1);
+    builder.requireConstant(kernel);
+    Tensor bias = node.hasInput(2) ? planner.floatInput(node, 2) : builder.knownZeros(1);
     SlidingWindow window = new SlidingWindow(node, image, kernel.shape[2], kernel.shape[3]);
     int groups = node.intAttribute("group", 1);
     if ((long) kernel.shape[1] * groups != image.shape[1]
@@ -49,22 +49,21 @@ final class Convolution {
       throw Shapes.shapeMismatchError(image.shape, kernel.shape);
     }
     Convolution convolution = new Convolution(planner, node, window);
-    Tensor biases = TensorViews.broadcastTo(schedule, bias, kernel.shape[0]);
+    Tensor biases = TensorViews.broadcastTo(builder, bias, kernel.shape[0]);
     Tensor[] parts = new Tensor[groups];
     for (int group = 0; group < groups; group++) {
       parts[group] = convolution.planGroupConvolution(image, kernel, biases, group, groups);
     }
-    Tensor result =
-        TensorViews.transpose(schedule, CopyStep.concat(schedule, 3, parts), 0, 3, 1, 2);
-    schedule.budget.countNumbers(convolution.padding);
+    Tensor result = TensorViews.transpose(builder, CopyStep.concat(builder, 3, parts), 0, 3, 1, 2);
+    builder.budget.chargeNumbersReadOrWritten(convolution.padding);
     return result;
   }
 
-  private Tensor sliceOfGroup(Tensor whole, int axis, int group, int groups) {
+  private Tensor sliceForChannelGroup(Tensor whole, int axis, int group, int groups) {
     int each = whole.shape[axis] / groups;
     return groups == 1
         ? whole
-        : TensorViews.slice(schedule, whole, axis, group * each, (group + 1) * each);
+        : TensorViews.slice(builder, whole, axis, group * each, (group + 1) * each);
   }
 
   /**
@@ -73,29 +72,29 @@ final class Convolution {
    */
   private Tensor planGroupConvolution(
       Tensor whole, Tensor kernel, Tensor biases, int group, int groups) {
-    Tensor image = sliceOfGroup(whole, 1, group, groups);
+    Tensor image = sliceForChannelGroup(whole, 1, group, groups);
     int patchCount = Shapes.elementCount(image.shape[0], window.places[0], window.places[1]);
     int channels = kernel.shape[0] / groups;
     int depth = kernel.size / kernel.shape[0];
     if (window.strides[0] == 1 && window.strides[1] == 1) {
-      schedule.budget.countProductOperations(patchCount, (long) depth * channels);
+      builder.budget.chargeMatrixProductOperations(patchCount, (long) depth * channels);
     } else {
-      schedule.budget.countOperations(patchCount, (long) depth * channels);
+      builder.budget.chargeOperations(patchCount, (long) depth * channels);
     }
-    boolean sparse = schedule.isSparse(image);
+    boolean sparse = builder.isSparse(image);
     // With a stride of 1, neighbouring patches start at neighbouring numbers, so a loop across the
     // patches reads contiguous memory.
     boolean byColumn =
         window.strides[1] == 1
-            && schedule.kernels.prefersColumnMajor(patchCount, depth, channels, sparse);
+            && builder.kernels.prefersColumnMajor(patchCount, depth, channels, sparse);
     boolean byCell =
-        !byColumn && schedule.kernels.prefersWiderProduct(patchCount, depth, channels, sparse);
+        !byColumn && builder.kernels.prefersMoreOutputColumns(patchCount, depth, channels, sparse);
     int[] cells =
         byCell
             ? ConvolutionWindowSplit.chooseCellCounts(
-                schedule.budget, window, image.shape[0], channels)
-            : ConvolutionWindowSplit.SINGLE_CELL_COUNTS;
-    SlidingWindow cell = window.windowOfOneCell(cells);
+                builder.budget, window, image.shape[0], channels)
+            : ConvolutionWindowSplit.UNSPLIT_WINDOW_CELL_COUNTS;
+    SlidingWindow cell = window.windowOfOneSplitCell(cells);
     int[] places = {image.shape[0], cell.places[0], cell.places[1]};
     int width = cells[0] * cells[1] * channels;
 
@@ -103,12 +102,12 @@ final class Convolution {
     int[] order = planar ? new int[] {0, 1, 2, 3} : new int[] {0, 2, 3, 1};
     int down = planar ? 2 : 1;
     int across = down + 1;
-    Tensor source = TensorViews.transpose(schedule, image, order);
+    Tensor source = TensorViews.transpose(builder, image, order);
     source = padWithZeros(source, across, window.pads[1], window.pads[3]);
     source =
-        CopyStep.toRowMajor(schedule, padWithZeros(source, down, window.pads[0], window.pads[2]));
+        CopyStep.toRowMajor(builder, padWithZeros(source, down, window.pads[0], window.pads[2]));
     padding += source.size - image.size;
-    schedule.budget.requireRoomForNumbers(padding);
+    builder.budget.requireRoomForNumbers(padding);
 
     int[] strides = Shapes.rowMajorStrides(source.shape);
     int[] steps = {
@@ -120,19 +119,19 @@ final class Convolution {
         planar
             ? new int[] {image.shape[1], cell.size[0], cell.size[1]}
             : new int[] {cell.size[0], cell.size[1], image.shape[1]};
-    int[] starts = TensorViews.stridedOffsets(schedule, places, steps, 0);
+    int[] starts = TensorViews.stridedOffsets(builder, places, steps, 0);
     RowLayout rows = patchLayout(starts, patch, Arrays.copyOfRange(strides, 1, 4));
 
-    boolean inPanels = schedule.kernels.needsWeightsInPanels();
+    boolean inPanels = builder.kernels.needsWeightsInPanels();
     List<?> key = Arrays.asList(kernelName, inPanels, group, groups, planar, cells[0], cells[1]);
-    WeightMatrix matrix = schedule.weights.matrices.get(key);
+    WeightMatrix matrix = builder.weights.matrices.get(key);
     if (matrix == null) {
       Tensor filters =
           ConvolutionWindowSplit.filtersAsMatrix(
-              schedule, sliceOfGroup(kernel, 0, group, groups), cells, planar);
+              builder, sliceForChannelGroup(kernel, 0, group, groups), cells, planar);
       int[] inputs = Shapes.range(filters.shape[0]);
-      matrix = new WeightMatrix(filters, schedule.constantBuffer(kernel), inputs, inPanels);
-      schedule.weights.matrices.put(key, matrix);
+      matrix = new WeightMatrix(filters, builder.constantBuffer(kernel), inputs, inPanels);
+      builder.weights.matrices.put(key, matrix);
     }
     PatchCoverage reused = null;
     if (tryReserveImageCache(source, rows, width)) {
@@ -143,11 +142,11 @@ final class Convolution {
     }
     // When the window is split into cells, each output is a sum over several cells, so only the
     // first cell adds the bias.
-    Tensor bias = padWithZeros(sliceOfGroup(biases, 0, group, groups), 0, 0, width - channels);
-    Tensor parts =
-        MatrixProduct.planProduct(schedule, source, rows, matrix, bias, byColumn, reused);
+    Tensor bias =
+        padWithZeros(sliceForChannelGroup(biases, 0, group, groups), 0, 0, width - channels);
+    Tensor parts = MatrixProduct.planProduct(builder, source, rows, matrix, bias, byColumn, reused);
     return ConvolutionWindowSplit.sumPartialResults(
-        schedule, parts.reshape(Shapes.replaceDimensions(places, 3, 3, width)), cells);
+        builder, parts.reshape(Shapes.replaceDimensions(places, 3, 3, width)), cells);
   }
 
   /**
@@ -159,9 +158,9 @@ final class Convolution {
     return singleRow
         && source.shape[0] == 1
         && rows.rowCount() > 1
-        && !schedule.isConstant(source)
-        && results * rows.offsets.length >= MIN_WORK_FOR_CACHING
-        && schedule.tryReserveCacheMemory(source.size + results);
+        && !builder.isConstant(source)
+        && results * rows.offsets.length >= MIN_MULTIPLY_ADDS_FOR_IMAGE_CACHE
+        && builder.tryReserveCacheMemory(source.size + results);
   }
 
   /**
@@ -176,7 +175,7 @@ final class Convolution {
     }
     return new RowLayout(
         starts,
-        TensorViews.stridedOffsets(schedule, Arrays.copyOf(shape, rank), strides, 0),
+        TensorViews.stridedOffsets(builder, Arrays.copyOf(shape, rank), strides, 0),
         runLength);
   }
 
@@ -184,14 +183,12 @@ final class Convolution {
     Tensor[] parts = new Tensor[3];
     int count = 0;
     if (before > 0) {
-      parts[count++] =
-          schedule.zerosForOmittedInput(Shapes.withDimension(image.shape, axis, before));
+      parts[count++] = builder.knownZeros(Shapes.withDimension(image.shape, axis, before));
     }
     parts[count++] = image;
     if (after > 0) {
-      parts[count++] =
-          schedule.zerosForOmittedInput(Shapes.withDimension(image.shape, axis, after));
+      parts[count++] = builder.knownZeros(Shapes.withDimension(image.shape, axis, after));
     }
-    return CopyStep.concat(schedule, axis, Arrays.copyOf(parts, count));
+    return CopyStep.concat(builder, axis, Arrays.copyOf(parts, count));
   }
 }

@@ -8,7 +8,7 @@ final class CopyStep extends PlanStep {
    * If the contiguous runs to copy are shorter than this on average, copying single numbers is
    * faster.
    */
-  private static final int MIN_MEAN_RUN_LENGTH = 8;
+  private static final int MIN_MEAN_RUN_LENGTH_FOR_ARRAYCOPY = 8;
 
   /**
    * This array describes each contiguous run to copy, in the output's order, by three entries: the
@@ -25,21 +25,21 @@ final class CopyStep extends PlanStep {
    * Returns the tensor with its numbers in row-major order. It plans a copy only if they are not in
    * that order already.
    */
-  static Tensor toRowMajor(PlanBuilder schedule, Tensor source) {
+  static Tensor toRowMajor(PlanBuilder builder, Tensor source) {
     if (source.positions == null) {
       return source;
     }
-    if (schedule.isOmittedInput(source)) {
-      return schedule.zerosForOmittedInput(source.shape);
+    if (builder.isKnownZeros(source)) {
+      return builder.knownZeros(source.shape);
     }
-    Tensor result = schedule.allocateTensor(source.shape);
-    int[] runs = longContiguousRuns(source);
-    schedule.addOrFoldStep(
+    Tensor result = builder.allocateTensor(source.shape);
+    int[] runs = contiguousRunsIfLongEnough(source);
+    builder.addOrConstantFoldStep(
         runs == null
             ? new GatherStep(result, source)
             : new CopyStep(result, new Tensor[] {source}, runs));
-    if (schedule.isSparse(source)) {
-      schedule.markSparse(result);
+    if (builder.isSparse(source)) {
+      builder.markSparse(result);
     }
     return result;
   }
@@ -48,24 +48,24 @@ final class CopyStep extends PlanStep {
    * Returns the tensor in a buffer without gaps, as an elementwise step needs. Numbers that must be
    * copied keep their order in memory, as they then move in the longest runs.
    */
-  static Tensor toCompactBuffer(PlanBuilder schedule, Tensor source) {
+  static Tensor toCompactBuffer(PlanBuilder builder, Tensor source) {
     if (source.isPermutationOfBuffer()) {
       return source;
     }
     if (isStrictlyIncreasing(source.positions)) {
-      return toRowMajor(schedule, source);
+      return toRowMajor(builder, source);
     }
     int[] sorted = source.positions.clone();
     Arrays.sort(sorted);
     if (!isStrictlyIncreasing(sorted)) {
       // The tensor view repeats some numbers of its buffer, as after broadcasting.
-      return toRowMajor(schedule, source);
+      return toRowMajor(builder, source);
     }
     int[] ranks = new int[source.size];
     for (int i = 0; i < ranks.length; i++) {
       ranks[i] = Arrays.binarySearch(sorted, source.positions[i]);
     }
-    Tensor moved = toRowMajor(schedule, new Tensor(source.slot, source.shape, sorted));
+    Tensor moved = toRowMajor(builder, new Tensor(source.slot, source.shape, sorted));
     return new Tensor(moved.slot, source.shape, ranks);
   }
 
@@ -78,7 +78,7 @@ final class CopyStep extends PlanStep {
     return true;
   }
 
-  static Tensor concat(PlanBuilder schedule, int axis, Tensor... parts) {
+  static Tensor concat(PlanBuilder builder, int axis, Tensor... parts) {
     if (parts.length == 1) {
       return parts[0];
     }
@@ -92,24 +92,24 @@ final class CopyStep extends PlanStep {
       length += part.shape[axis];
     }
     Tensor result =
-        schedule.allocateTensor(Shapes.withDimension(across, axis, Shapes.clampToInt(length)));
+        builder.allocateTensor(Shapes.withDimension(across, axis, Shapes.clampToInt(length)));
     Tensor[] sources = parts.clone();
     for (int i = 0; i < parts.length; i++) {
-      if (parts[i].positions != null && longContiguousRuns(parts[i]) == null) {
-        sources[i] = toRowMajor(schedule, parts[i]);
+      if (parts[i].positions != null && contiguousRunsIfLongEnough(parts[i]) == null) {
+        sources[i] = toRowMajor(builder, parts[i]);
       }
     }
     int[] runs = listContiguousRuns(sources, Shapes.elementCount(across, 0, axis), result.size);
-    schedule.addOrFoldStep(new CopyStep(result, sources, runs));
-    if (areSparse(schedule, parts)) {
-      schedule.markSparse(result);
+    builder.addOrConstantFoldStep(new CopyStep(result, sources, runs));
+    if (areSparse(builder, parts)) {
+      builder.markSparse(result);
     }
     return result;
   }
 
-  private static boolean areSparse(PlanBuilder schedule, Tensor[] parts) {
+  private static boolean areSparse(PlanBuilder builder, Tensor[] parts) {
     for (Tensor part : parts) {
-      if (!schedule.isSparse(part) && !schedule.isOmittedInput(part)) {
+      if (!builder.isSparse(part) && !builder.isKnownZeros(part)) {
         return false;
       }
     }
@@ -120,9 +120,9 @@ final class CopyStep extends PlanStep {
    * Returns the contiguous runs in which a tensor lies in its buffer, or null if they are too short
    * to be worth copying as runs.
    */
-  private static int[] longContiguousRuns(Tensor source) {
+  private static int[] contiguousRunsIfLongEnough(Tensor source) {
     return listContiguousRuns(
-        new Tensor[] {source}, 1, Math.max(1, source.size / MIN_MEAN_RUN_LENGTH));
+        new Tensor[] {source}, 1, Math.max(1, source.size / MIN_MEAN_RUN_LENGTH_FOR_ARRAYCOPY));
   }
 
   /**

@@ -5,13 +5,12 @@ final class DenseLayerPlanner {
   private DenseLayerPlanner() {}
 
   static Tensor planGemm(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(2, 3, "alpha", "beta", "transA", "transB");
+    node.requireInputCountAndKnownAttributes(2, 3, "alpha", "beta", "transA", "transB");
     node.requireDefaultAttribute("alpha", 1f);
     node.requireDefaultAttribute("beta", 1f);
     node.requireDefaultAttribute("transA", 0);
     node.requireDefaultAttribute("transB", 0);
-    Tensor bias =
-        node.hasInput(2) ? planner.floatInput(node, 2) : planner.schedule.zerosForOmittedInput(1);
+    Tensor bias = node.hasInput(2) ? planner.floatInput(node, 2) : planner.builder.knownZeros(1);
     Tensor x = planner.floatInput(node, 0).requireRank(2);
     return planDenseLayer(planner, node, x, planner.floatInput(node, 1).requireRank(2), bias);
   }
@@ -22,31 +21,31 @@ final class DenseLayerPlanner {
    */
   static Tensor planDenseLayer(
       GraphPlanner planner, OnnxNode node, Tensor x, Tensor weights, Tensor bias) {
-    PlanBuilder schedule = planner.schedule;
+    PlanBuilder builder = planner.builder;
     int last = x.rank() - 1;
     int depth = weights.shape[0];
     if (x.shape[last] != depth) {
       throw Shapes.shapeMismatchError(x.shape, weights.shape);
     }
-    schedule.requireConstant(weights);
+    builder.requireConstant(weights);
     int count = x.size / depth;
     int[] shape = Shapes.withDimension(x.shape, last, weights.shape[1]);
-    schedule.budget.countProductOperations(count, weights.size);
-    if (IncrementalDense.tryReserveResultCache(schedule, x, weights)) {
-      return IncrementalDense.planInPieces(schedule, node.inputs.get(1), x, weights, bias)
+    builder.budget.chargeMatrixProductOperations(count, weights.size);
+    if (IncrementalDenseStep.tryReserveResultCache(builder, x, weights)) {
+      return IncrementalDenseStep.planAsCachedPieces(builder, node.inputs.get(1), x, weights, bias)
           .reshape(shape);
     }
     WeightMatrix matrix =
-        schedule.sharedWeightMatrix(node.inputs.get(1), weights, Shapes.range(depth));
+        builder.sharedWeightMatrix(node.inputs.get(1), weights, Shapes.range(depth));
     boolean byColumn =
-        schedule.kernels.prefersColumnMajor(count, depth, matrix.width, schedule.isSparse(x));
+        builder.kernels.prefersColumnMajor(count, depth, matrix.width, builder.isSparse(x));
     boolean inColumns = byColumn && isColumnMajor(x, count, depth);
     RowLayout rows =
         inColumns
             ? new RowLayout(Shapes.range(count), Shapes.multiplesOfStep(depth, count), 1)
             : new RowLayout(Shapes.multiplesOfStep(count, depth), new int[1], depth);
-    Tensor source = inColumns ? x : CopyStep.toRowMajor(schedule, x);
-    return MatrixProduct.planProduct(schedule, source, rows, matrix, bias, byColumn, null)
+    Tensor source = inColumns ? x : CopyStep.toRowMajor(builder, x);
+    return MatrixProduct.planProduct(builder, source, rows, matrix, bias, byColumn, null)
         .reshape(shape);
   }
 

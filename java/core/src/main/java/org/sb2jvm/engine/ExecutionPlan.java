@@ -32,13 +32,13 @@ final class ExecutionPlan {
     this.outputs = outputs;
   }
 
-  PlanMemory newThreadMemory(ScratchArrays scratch) {
+  PlanMemory newPlanMemory(ScratchArrays scratch) {
     float[][] slots = constants.clone();
     buffers.allocateBuffers(slots);
     PreviousImageCache[] lastImages = new PreviousImageCache[slots.length];
     for (PlanStep step : steps) {
-      if (step.cachedPatches() != null) {
-        lastImages[step.output] = new PreviousImageCache(step.cachedPatches());
+      if (step.coverageOfCachedPatches() != null) {
+        lastImages[step.output] = new PreviousImageCache(step.coverageOfCachedPatches());
       }
     }
     return new PlanMemory(slots, lastImages, scratch);
@@ -51,7 +51,7 @@ final class ExecutionPlan {
 
   boolean cachesPreviousImages() {
     for (PlanStep step : steps) {
-      if (step.cachedPatches() != null) {
+      if (step.coverageOfCachedPatches() != null) {
         return true;
       }
     }
@@ -64,7 +64,7 @@ final class ExecutionPlan {
   }
 
   void run(PlanMemory memory, Kernels kernels) {
-    Kernels current = kernels.kernelsForNextCall();
+    Kernels current = kernels.fastestWarmedUpKernels();
     // The inner loops in use rarely change, and storing a reference costs more than comparing it,
     // because of the garbage collector's barriers.
     if (memory.kernels != current) {

@@ -14,9 +14,9 @@ import java.util.Set;
  * plan.
  */
 final class GraphPlanner {
-  private static final int OPSET = 16;
+  private static final int SUPPORTED_OPSET = 16;
 
-  final PlanBuilder schedule;
+  final PlanBuilder builder;
   final int rows;
   private final OnnxFile file;
   private final Map<String, Tensor> tensors = new HashMap<>();
@@ -33,12 +33,13 @@ final class GraphPlanner {
   GraphPlanner(OnnxFile file, Kernels kernels, int rows) {
     this.rows = rows;
     this.file = file;
-    this.schedule = new PlanBuilder(kernels, file.weights(), new Budget(file.lengthInBytes()));
+    this.builder = new PlanBuilder(kernels, file.weights(), new Budget(file.lengthInBytes()));
   }
 
   ExecutionPlan planGraph(List<String> inputNames, List<String> outputNames) {
-    if (file.opset() != OPSET) {
-      throw new UnsupportedModelException("the opset is " + file.opset() + ", expected " + OPSET);
+    if (file.opset() != SUPPORTED_OPSET) {
+      throw new UnsupportedModelException(
+          "the opset is " + file.opset() + ", expected " + SUPPORTED_OPSET);
     }
     if (outputNames.isEmpty()) {
       throw new UnsupportedModelException("the graph has no output");
@@ -46,7 +47,7 @@ final class GraphPlanner {
     Tensor[] inputs = new Tensor[inputNames.size()];
     for (int i = 0; i < inputs.length; i++) {
       inputs[i] =
-          schedule.allocateTensor(rows, declaredRowWidth(file.inputWidths(), inputNames.get(i)));
+          builder.allocateTensor(rows, declaredRowWidth(file.inputWidths(), inputNames.get(i)));
       defineTensor(inputNames.get(i), inputs[i]);
     }
     for (OnnxNode node : nodesNeededFor(outputNames)) {
@@ -55,7 +56,7 @@ final class GraphPlanner {
           throw new UnsupportedModelException("it has " + node.outputs.size() + " outputs");
         }
         defineTensor(node.outputs.get(0), planNode(node));
-        countNumbersAndReleaseInputs(node);
+        chargeBudgetAndReleaseInputs(node);
       } catch (UnsupportedModelException e) {
         throw new UnsupportedModelException("operator " + node.operator + ": " + e.getMessage());
       }
@@ -65,10 +66,10 @@ final class GraphPlanner {
       String name = outputNames.get(i);
       outputs[i] =
           CopyStep.toRowMajor(
-              schedule,
+              builder,
               floatTensorNamed(name).reshape(rows, declaredRowWidth(file.outputWidths(), name)));
     }
-    return schedule.buildPlan(inputs, outputs);
+    return builder.buildPlan(inputs, outputs);
   }
 
   private List<OnnxNode> nodesNeededFor(List<String> outputNames) {
@@ -93,7 +94,7 @@ final class GraphPlanner {
    * Counts the numbers that a node reads and writes towards the graph's memory limit, and releases
    * the inputs that no later node reads.
    */
-  private void countNumbersAndReleaseInputs(OnnxNode node) {
+  private void chargeBudgetAndReleaseInputs(OnnxNode node) {
     long numbers = tensors.get(node.outputs.get(0)).size;
     // Slice and Gather read only the numbers that they select, so their source tensor does not
     // count towards the memory limit.
@@ -105,10 +106,10 @@ final class GraphPlanner {
         numbers += file.initializer(name).elementCount();
       }
     }
-    schedule.budget.countNumbers(numbers);
+    builder.budget.chargeNumbersReadOrWritten(numbers);
     for (String name : node.inputs) {
       if (lastReaders.get(name) == node && tensors.containsKey(name)) {
-        schedule.freeDecodedConstant(tensors.remove(name));
+        builder.freeDecodedConstant(tensors.remove(name));
       }
     }
   }
@@ -116,11 +117,11 @@ final class GraphPlanner {
   private Tensor planNode(OnnxNode node) {
     switch (node.operator) {
       case "Identity":
-        node.requireInputsAndAttributes(1, 1);
+        node.requireInputCountAndKnownAttributes(1, 1);
         return inputOfAnyType(node, 0);
       case "Cast":
-        node.requireInputsAndAttributes(1, 1, "to");
-        node.requireDefaultAttribute("to", Initializer.FLOAT);
+        node.requireInputCountAndKnownAttributes(1, 1, "to");
+        node.requireDefaultAttribute("to", Initializer.TYPE_FLOAT);
         return tensorNamed(node.inputs.get(0));
       case "Reshape":
         return LayoutOperators.reshape(this, node);
@@ -205,9 +206,9 @@ final class GraphPlanner {
     }
     Initializer initializer = file.initializer(name);
     if (initializer == null || hasAllZeroDefault(name, initializer)) {
-      tensor = schedule.zerosForOmittedInput(rows, declaredRowWidth(file.inputWidths(), name));
+      tensor = builder.knownZeros(rows, declaredRowWidth(file.inputWidths(), name));
     } else {
-      tensor = schedule.constantTensor(initializer);
+      tensor = builder.constantTensor(initializer);
       if (!initializer.isFloat()) {
         notFloat.add(name);
       }

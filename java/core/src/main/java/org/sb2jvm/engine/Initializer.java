@@ -10,15 +10,15 @@ import java.util.List;
  * plan needs it.
  */
 final class Initializer {
-  static final int FLOAT = 1;
-  private static final int INT32 = 6;
-  private static final int INT64 = 7;
-  private static final int BOOL = 9;
+  static final int TYPE_FLOAT = 1;
+  private static final int TYPE_INT32 = 6;
+  private static final int TYPE_INT64 = 7;
+  private static final int TYPE_BOOL = 9;
 
-  private static final int DIMS = 1;
-  private static final int DATA_TYPE = 2;
-  private static final int NAME = 8;
-  private static final int RAW_DATA = 9;
+  private static final int DIMS_FIELD = 1;
+  private static final int DATA_TYPE_FIELD = 2;
+  private static final int NAME_FIELD = 8;
+  private static final int RAW_DATA_FIELD = 9;
 
   final String name;
   final int[] shape;
@@ -31,13 +31,13 @@ final class Initializer {
     long foundType = 0;
     ByteBuffer foundRaw = ByteBuffer.allocate(0);
     while (tensor.nextField()) {
-      if (tensor.fieldNumber() == DIMS) {
+      if (tensor.fieldNumber() == DIMS_FIELD) {
         tensor.appendIntegersTo(dimensions);
-      } else if (tensor.fieldNumber() == DATA_TYPE) {
+      } else if (tensor.fieldNumber() == DATA_TYPE_FIELD) {
         foundType = tensor.integerValue();
-      } else if (tensor.fieldNumber() == NAME) {
+      } else if (tensor.fieldNumber() == NAME_FIELD) {
         foundName = tensor.stringValue();
-      } else if (tensor.fieldNumber() == RAW_DATA) {
+      } else if (tensor.fieldNumber() == RAW_DATA_FIELD) {
         foundRaw = tensor.bytesValue();
       }
     }
@@ -48,7 +48,7 @@ final class Initializer {
   }
 
   boolean isFloat() {
-    return type == FLOAT;
+    return type == TYPE_FLOAT;
   }
 
   boolean isAllZeros() {
@@ -65,7 +65,7 @@ final class Initializer {
    * decode.
    */
   void requireFloatOrBool() {
-    if (type != FLOAT && type != BOOL) {
+    if (type != TYPE_FLOAT && type != TYPE_BOOL) {
       throw wrongTypeError("float32");
     }
   }
@@ -77,9 +77,9 @@ final class Initializer {
   float[] decodeFloats() {
     requireFloatOrBool();
     int size = Shapes.elementCount(shape);
-    ByteBuffer data = checkedRawData(size, type == FLOAT ? Float.BYTES : 1);
+    ByteBuffer data = checkedRawData(size, type == TYPE_FLOAT ? Float.BYTES : 1);
     float[] values = new float[Kernels.paddedLength(size)];
-    if (type == FLOAT) {
+    if (type == TYPE_FLOAT) {
       data.asFloatBuffer().get(values, 0, size);
     } else {
       for (int i = 0; i < size; i++) {
@@ -101,14 +101,14 @@ final class Initializer {
    * clamped to it.
    */
   int[] decodeIntegers() {
-    if (type != INT64 && type != INT32) {
+    if (type != TYPE_INT64 && type != TYPE_INT32) {
       throw wrongTypeError("integers");
     }
     int size = elementCount();
-    ByteBuffer data = checkedRawData(size, type == INT64 ? Long.BYTES : Integer.BYTES);
+    ByteBuffer data = checkedRawData(size, type == TYPE_INT64 ? Long.BYTES : Integer.BYTES);
     int[] values = new int[size];
     for (int i = 0; i < size; i++) {
-      values[i] = type == INT64 ? Shapes.clampToInt(data.getLong()) : data.getInt();
+      values[i] = type == TYPE_INT64 ? Shapes.clampToInt(data.getLong()) : data.getInt();
     }
     return values;
   }

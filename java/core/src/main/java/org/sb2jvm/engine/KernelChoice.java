@@ -3,7 +3,7 @@ package org.sb2jvm.engine;
 /** Picks the fastest implementation of the engine's inner loops that this JVM can run. */
 final class KernelChoice {
   /** These are the fastest inner loops that this JVM runs well. */
-  static final Kernels BEST = chooseFastestKernels();
+  static final Kernels FASTEST_KERNELS = chooseFastestKernels();
 
   private KernelChoice() {}
 

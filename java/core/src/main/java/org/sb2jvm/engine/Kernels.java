@@ -13,14 +13,14 @@ class Kernels {
    * An inner loop reads or writes at most this many floats at once, so arrays need this much
    * padding.
    */
-  static final int PADDING = 64;
+  static final int ARRAY_PADDING_FLOATS = 64;
 
   /**
    * Returns the array length for {@code length} numbers plus padding, which lets an inner loop read
    * or write a whole block from any of their positions.
    */
   static int paddedLength(int length) {
-    return length + PADDING - 1;
+    return length + ARRAY_PADDING_FLOATS - 1;
   }
 
   /** Returns the name of these inner loops that users see: "plain" or "vector". */
@@ -32,7 +32,7 @@ class Kernels {
    * Returns the inner loops to use for the next call. They may be faster once the JVM is warm, and
    * give exactly the same results as these.
    */
-  Kernels kernelsForNextCall() {
+  Kernels fastestWarmedUpKernels() {
     return this;
   }
 
@@ -40,7 +40,7 @@ class Kernels {
    * Returns the numbers of rows that these loops compute most efficiently at once, largest first. A
    * batch is divided into groups of those sizes.
    */
-  int[] batchGroupSizes() {
+  int[] preferredRowGroupSizes() {
     return new int[] {16};
   }
 
@@ -64,7 +64,7 @@ class Kernels {
    * Returns whether a matrix product of this shape has so few columns that a wider product, even
    * with more arithmetic, is faster.
    */
-  boolean prefersWiderProduct(int rows, int depth, int width, boolean sparse) {
+  boolean prefersMoreOutputColumns(int rows, int depth, int width, boolean sparse) {
     return false;
   }
 

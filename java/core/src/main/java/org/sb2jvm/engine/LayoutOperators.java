@@ -8,7 +8,7 @@ final class LayoutOperators {
   private LayoutOperators() {}
 
   static Tensor reshape(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(2, 2, "allowzero");
+    node.requireInputCountAndKnownAttributes(2, 2, "allowzero");
     Tensor source = planner.inputOfAnyType(node, 0);
     int[] shape = planner.constantIntegerInput(node, 1).decodeIntegers();
     for (int axis = 0; axis < shape.length; axis++) {
@@ -20,17 +20,17 @@ final class LayoutOperators {
   }
 
   static Tensor transpose(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(1, 1, "perm");
+    node.requireInputCountAndKnownAttributes(1, 1, "perm");
     Tensor source = planner.inputOfAnyType(node, 0);
     int[] reversed = new int[source.rank()];
     for (int i = 0; i < reversed.length; i++) {
       reversed[i] = reversed.length - 1 - i;
     }
-    return TensorViews.transpose(planner.schedule, source, node.intsAttribute("perm", reversed));
+    return TensorViews.transpose(planner.builder, source, node.intsAttribute("perm", reversed));
   }
 
   static Tensor slice(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(3, 5);
+    node.requireInputCountAndKnownAttributes(3, 5);
     Tensor result = planner.inputOfAnyType(node, 0);
     int[] starts = planner.constantIntegerInput(node, 1).decodeIntegers();
     int[] ends = planner.constantIntegerInput(node, 2).decodeIntegers();
@@ -55,8 +55,7 @@ final class LayoutOperators {
       int length = result.shape[axis];
       int start = clampSliceBound(starts[i], length);
       result =
-          TensorViews.slice(
-              planner.schedule, result, axis, start, clampSliceBound(ends[i], length));
+          TensorViews.slice(planner.builder, result, axis, start, clampSliceBound(ends[i], length));
     }
     return result;
   }
@@ -66,22 +65,22 @@ final class LayoutOperators {
   }
 
   static Tensor gather(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(2, 2, "axis");
+    node.requireInputCountAndKnownAttributes(2, 2, "axis");
     Tensor source = planner.inputOfAnyType(node, 0);
     Initializer indices = planner.constantIntegerInput(node, 1);
     int axis = Shapes.resolveNegativeIndex(node.intAttribute("axis", 0), source.rank());
-    return TensorViews.gather(planner.schedule, source, axis, indices.decodeIntegers())
+    return TensorViews.gather(planner.builder, source, axis, indices.decodeIntegers())
         .reshape(Shapes.replaceDimensions(source.shape, axis, axis + 1, indices.shape));
   }
 
   static Tensor concat(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(1, Integer.MAX_VALUE, "axis");
+    node.requireInputCountAndKnownAttributes(1, Integer.MAX_VALUE, "axis");
     Tensor[] parts = new Tensor[node.inputs.size()];
     for (int i = 0; i < parts.length; i++) {
       parts[i] = planner.inputOfAnyType(node, i);
     }
     int axis =
         Shapes.resolveNegativeIndex(node.intAttribute("axis", Integer.MAX_VALUE), parts[0].rank());
-    return CopyStep.concat(planner.schedule, axis, parts);
+    return CopyStep.concat(planner.builder, axis, parts);
   }
 }

@@ -23,7 +23,7 @@ final class MatMul extends PlanStep {
   }
 
   static Tensor planMatMul(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(2, 2);
+    node.requireInputCountAndKnownAttributes(2, 2);
     Tensor a = planner.floatInput(node, 0);
     Tensor b = planner.floatInput(node, 1);
     if (a.rank() == 0 || b.rank() == 0) {
@@ -31,7 +31,7 @@ final class MatMul extends PlanStep {
     }
     // As in NumPy, a vector is a matrix of one row or column, and the result lacks that dimension.
     Tensor result =
-        planStackedProduct(
+        planBatchedMatMul(
             planner,
             node,
             a.rank() == 1 ? a.reshape(1, a.size) : a,
@@ -41,12 +41,10 @@ final class MatMul extends PlanStep {
     return result.reshape(Shapes.replaceDimensions(result.shape, from, to));
   }
 
-  private static Tensor planStackedProduct(
-      GraphPlanner planner, OnnxNode node, Tensor a, Tensor b) {
-    PlanBuilder schedule = planner.schedule;
-    if (b.rank() == 2 && schedule.isConstant(b)) {
-      return DenseLayerPlanner.planDenseLayer(
-          planner, node, a, b, schedule.zerosForOmittedInput(1));
+  private static Tensor planBatchedMatMul(GraphPlanner planner, OnnxNode node, Tensor a, Tensor b) {
+    PlanBuilder builder = planner.builder;
+    if (b.rank() == 2 && builder.isConstant(b)) {
+      return DenseLayerPlanner.planDenseLayer(planner, node, a, b, builder.knownZeros(1));
     }
     int rows = a.shape[a.rank() - 2];
     int depth = a.shape[a.rank() - 1];
@@ -59,18 +57,17 @@ final class MatMul extends PlanStep {
             Arrays.copyOf(a.shape, a.rank() - 2), Arrays.copyOf(b.shape, b.rank() - 2));
     int end = stack.length;
     Tensor left =
-        TensorViews.broadcastTo(
-            schedule, a, Shapes.replaceDimensions(stack, end, end, rows, depth));
+        TensorViews.broadcastTo(builder, a, Shapes.replaceDimensions(stack, end, end, rows, depth));
     Tensor right =
         TensorViews.broadcastTo(
-            schedule, b, Shapes.replaceDimensions(stack, end, end, depth, columns));
+            builder, b, Shapes.replaceDimensions(stack, end, end, depth, columns));
     Tensor result =
-        schedule.allocateTensor(Shapes.replaceDimensions(stack, end, end, rows, columns));
-    schedule.budget.countProductOperations(result.size / columns, (long) depth * columns);
-    schedule.addOrFoldStep(
+        builder.allocateTensor(Shapes.replaceDimensions(stack, end, end, rows, columns));
+    builder.budget.chargeMatrixProductOperations(result.size / columns, (long) depth * columns);
+    builder.addOrConstantFoldStep(
         new MatMul(
-            result, CopyStep.toRowMajor(schedule, left), CopyStep.toRowMajor(schedule, right)));
-    schedule.budget.countNumbers(left.size - a.size + right.size - b.size);
+            result, CopyStep.toRowMajor(builder, left), CopyStep.toRowMajor(builder, right)));
+    builder.budget.chargeNumbersReadOrWritten(left.size - a.size + right.size - b.size);
     return result;
   }
 

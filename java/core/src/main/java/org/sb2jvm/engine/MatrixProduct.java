@@ -13,7 +13,7 @@ final class MatrixProduct extends PlanStep {
    * If a layer has fewer outputs than this, a loop along its output columns is too short to
    * vectorise.
    */
-  static final int NARROW_LAYER_COLUMNS = 16;
+  static final int NARROW_LAYER_WIDTH_LIMIT = 16;
 
   final RowLayout rows;
   final int depth;
@@ -53,27 +53,27 @@ final class MatrixProduct extends PlanStep {
    * convolution that reuses its results for the previous image.
    */
   MatrixProduct(
-      PlanBuilder schedule,
+      PlanBuilder builder,
       Tensor x,
       RowLayout rows,
       WeightMatrix matrix,
       Tensor bias,
       boolean byColumn,
       PatchCoverage patches) {
-    super(schedule.allocateTensor(rows.rowCount(), matrix.width), x);
+    super(builder.allocateTensor(rows.rowCount(), matrix.width), x);
     this.input = x;
     this.rows = rows;
     this.depth = matrix.rows.length;
     this.width = matrix.width;
     this.matrix = matrix;
     this.bias =
-        schedule.constantInRowMajor(TensorViews.broadcastTo(schedule, bias, 1, width)).clone();
+        builder.constantInRowMajor(TensorViews.broadcastTo(builder, bias, 1, width)).clone();
     for (int i = 0; i < width; i++) {
       // Adding 0 turns a bias of -0 into 0. A sum that starts at -0 would differ in sign if a zero
       // term is skipped.
       this.bias[i] += 0f;
     }
-    this.sparse = schedule.isSparse(x) && matrix.finite;
+    this.sparse = builder.isSparse(x) && matrix.finite;
     this.byColumn = byColumn;
     this.singleRow = rows.rowCount() == 1 && rows.runs.length == 1;
     this.relu = false;
@@ -105,20 +105,20 @@ final class MatrixProduct extends PlanStep {
    * whose shape is rows by output columns.
    */
   static Tensor planProduct(
-      PlanBuilder schedule,
+      PlanBuilder builder,
       Tensor x,
       RowLayout rows,
       WeightMatrix matrix,
       Tensor bias,
       boolean byColumn,
       PatchCoverage patches) {
-    MatrixProduct product = new MatrixProduct(schedule, x, rows, matrix, bias, byColumn, patches);
-    schedule.addOrFoldStep(product);
+    MatrixProduct product = new MatrixProduct(builder, x, rows, matrix, bias, byColumn, patches);
+    builder.addOrConstantFoldStep(product);
     if (!product.byColumn) {
       return new Tensor(product.output, new int[] {rows.rowCount(), matrix.width}, null);
     }
     Tensor columns = new Tensor(product.output, new int[] {matrix.width, rows.rowCount()}, null);
-    return TensorViews.transpose(schedule, columns, 1, 0);
+    return TensorViews.transpose(builder, columns, 1, 0);
   }
 
   /**
@@ -171,7 +171,7 @@ final class MatrixProduct extends PlanStep {
   }
 
   @Override
-  PatchCoverage cachedPatches() {
+  PatchCoverage coverageOfCachedPatches() {
     return patches;
   }
 }

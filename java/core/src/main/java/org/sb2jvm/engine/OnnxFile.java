@@ -12,13 +12,13 @@ import java.util.Map;
  * copy them.
  */
 public final class OnnxFile {
-  private static final int MODEL_GRAPH = 7;
-  private static final int MODEL_OPSET = 8;
-  private static final int MODEL_METADATA = 14;
-  private static final int GRAPH_NODE = 1;
-  private static final int GRAPH_INITIALIZER = 5;
-  private static final int GRAPH_INPUT = 11;
-  private static final int GRAPH_OUTPUT = 12;
+  private static final int MODEL_GRAPH_FIELD = 7;
+  private static final int MODEL_OPSET_FIELD = 8;
+  private static final int MODEL_METADATA_FIELD = 14;
+  private static final int GRAPH_NODE_FIELD = 1;
+  private static final int GRAPH_INITIALIZER_FIELD = 5;
+  private static final int GRAPH_INPUT_FIELD = 11;
+  private static final int GRAPH_OUTPUT_FIELD = 12;
 
   private final Map<String, String> metadata = new LinkedHashMap<>();
   private final Map<String, Integer> inputs = new LinkedHashMap<>();
@@ -34,12 +34,12 @@ public final class OnnxFile {
     ProtoReader model = new ProtoReader(bytes);
     int graphs = 0;
     while (model.nextField()) {
-      if (model.fieldNumber() == MODEL_GRAPH) {
+      if (model.fieldNumber() == MODEL_GRAPH_FIELD) {
         readGraph(model.nestedMessage());
         graphs++;
-      } else if (model.fieldNumber() == MODEL_OPSET) {
+      } else if (model.fieldNumber() == MODEL_OPSET_FIELD) {
         readOpset(model.nestedMessage());
-      } else if (model.fieldNumber() == MODEL_METADATA) {
+      } else if (model.fieldNumber() == MODEL_METADATA_FIELD) {
         readMetadata(model.nestedMessage());
       }
     }
@@ -107,14 +107,14 @@ public final class OnnxFile {
 
   private void readGraph(ProtoReader graph) {
     while (graph.nextField()) {
-      if (graph.fieldNumber() == GRAPH_NODE) {
+      if (graph.fieldNumber() == GRAPH_NODE_FIELD) {
         nodes.add(new OnnxNode(graph.nestedMessage()));
-      } else if (graph.fieldNumber() == GRAPH_INITIALIZER) {
+      } else if (graph.fieldNumber() == GRAPH_INITIALIZER_FIELD) {
         Initializer initializer = new Initializer(graph.nestedMessage());
         initializers.put(initializer.name, initializer);
-      } else if (graph.fieldNumber() == GRAPH_INPUT) {
+      } else if (graph.fieldNumber() == GRAPH_INPUT_FIELD) {
         readValueInfo(graph.nestedMessage(), inputs);
-      } else if (graph.fieldNumber() == GRAPH_OUTPUT) {
+      } else if (graph.fieldNumber() == GRAPH_OUTPUT_FIELD) {
         readValueInfo(graph.nestedMessage(), outputs);
       }
     }
@@ -172,7 +172,7 @@ public final class OnnxFile {
     int last = -1;
     while (tensor.nextField()) {
       if (tensor.fieldNumber() == 1) {
-        isFloat = tensor.integerValue() == Initializer.FLOAT;
+        isFloat = tensor.integerValue() == Initializer.TYPE_FLOAT;
       } else if (tensor.fieldNumber() == 2) {
         for (ProtoReader shape = tensor.nestedMessage(); skipToField(shape, 1); rank++) {
           ProtoReader dimension = shape.nestedMessage();

@@ -8,23 +8,23 @@ import java.util.Map;
 
 /** Holds one operator of the graph, parsed from ONNX's {@code NodeProto}. */
 final class OnnxNode {
-  private static final int INPUT = 1;
-  private static final int OUTPUT = 2;
-  private static final int OP_TYPE = 4;
-  private static final int ATTRIBUTE = 5;
-  private static final int DOMAIN = 7;
+  private static final int INPUT_FIELD = 1;
+  private static final int OUTPUT_FIELD = 2;
+  private static final int OP_TYPE_FIELD = 4;
+  private static final int ATTRIBUTE_FIELD = 5;
+  private static final int DOMAIN_FIELD = 7;
 
-  private static final int ATTRIBUTE_NAME = 1;
-  private static final int ATTRIBUTE_FLOAT = 2;
-  private static final int ATTRIBUTE_INT = 3;
-  private static final int ATTRIBUTE_STRING = 4;
-  private static final int ATTRIBUTE_INTS = 8;
-  private static final int ATTRIBUTE_TYPE = 20;
+  private static final int ATTRIBUTE_NAME_FIELD = 1;
+  private static final int ATTRIBUTE_FLOAT_FIELD = 2;
+  private static final int ATTRIBUTE_INT_FIELD = 3;
+  private static final int ATTRIBUTE_STRING_FIELD = 4;
+  private static final int ATTRIBUTE_INTS_FIELD = 8;
+  private static final int ATTRIBUTE_TYPE_FIELD = 20;
 
-  private static final int TYPE_FLOAT = 1;
-  private static final int TYPE_INT = 2;
-  private static final int TYPE_STRING = 3;
-  private static final int TYPE_INTS = 7;
+  private static final int ATTRIBUTE_TYPE_FLOAT = 1;
+  private static final int ATTRIBUTE_TYPE_INT = 2;
+  private static final int ATTRIBUTE_TYPE_STRING = 3;
+  private static final int ATTRIBUTE_TYPE_INTS = 7;
 
   /**
    * These are the names of the operator's inputs. An optional input that is left out has an empty
@@ -43,15 +43,15 @@ final class OnnxNode {
     String type = "";
     String domain = "";
     while (node.nextField()) {
-      if (node.fieldNumber() == INPUT) {
+      if (node.fieldNumber() == INPUT_FIELD) {
         inputs.add(node.stringValue());
-      } else if (node.fieldNumber() == OUTPUT) {
+      } else if (node.fieldNumber() == OUTPUT_FIELD) {
         outputs.add(node.stringValue());
-      } else if (node.fieldNumber() == OP_TYPE) {
+      } else if (node.fieldNumber() == OP_TYPE_FIELD) {
         type = node.stringValue();
-      } else if (node.fieldNumber() == ATTRIBUTE) {
+      } else if (node.fieldNumber() == ATTRIBUTE_FIELD) {
         readAttribute(node.nestedMessage());
-      } else if (node.fieldNumber() == DOMAIN) {
+      } else if (node.fieldNumber() == DOMAIN_FIELD) {
         domain = node.stringValue();
       }
     }
@@ -70,28 +70,28 @@ final class OnnxNode {
     String text = "";
     List<Long> integers = new ArrayList<>();
     while (attribute.nextField()) {
-      if (attribute.fieldNumber() == ATTRIBUTE_NAME) {
+      if (attribute.fieldNumber() == ATTRIBUTE_NAME_FIELD) {
         name = attribute.stringValue();
-      } else if (attribute.fieldNumber() == ATTRIBUTE_FLOAT) {
+      } else if (attribute.fieldNumber() == ATTRIBUTE_FLOAT_FIELD) {
         real = attribute.floatValue();
-      } else if (attribute.fieldNumber() == ATTRIBUTE_INT) {
+      } else if (attribute.fieldNumber() == ATTRIBUTE_INT_FIELD) {
         integer = attribute.integerValue();
-      } else if (attribute.fieldNumber() == ATTRIBUTE_STRING) {
+      } else if (attribute.fieldNumber() == ATTRIBUTE_STRING_FIELD) {
         text = attribute.stringValue();
-      } else if (attribute.fieldNumber() == ATTRIBUTE_INTS) {
+      } else if (attribute.fieldNumber() == ATTRIBUTE_INTS_FIELD) {
         attribute.appendIntegersTo(integers);
-      } else if (attribute.fieldNumber() == ATTRIBUTE_TYPE) {
+      } else if (attribute.fieldNumber() == ATTRIBUTE_TYPE_FIELD) {
         type = attribute.integerValue();
       }
     }
-    if (type == TYPE_FLOAT) {
+    if (type == ATTRIBUTE_TYPE_FLOAT) {
       attributes.put(name, real);
-    } else if (type == TYPE_INT) {
+    } else if (type == ATTRIBUTE_TYPE_INT) {
       attributes.put(name, Shapes.clampToInt(integer));
-    } else if (type == TYPE_STRING) {
+    } else if (type == ATTRIBUTE_TYPE_STRING) {
       attributes.put(name, text);
     } else {
-      attributes.put(name, type == TYPE_INTS ? Shapes.clampToInt(integers) : null);
+      attributes.put(name, type == ATTRIBUTE_TYPE_INTS ? Shapes.clampToInt(integers) : null);
     }
   }
 
@@ -99,7 +99,8 @@ final class OnnxNode {
    * Throws if the node's count of inputs lies outside the given range, or if it has an attribute
    * that is not among the known ones.
    */
-  void requireInputsAndAttributes(int fewestInputs, int mostInputs, String... knownAttributes) {
+  void requireInputCountAndKnownAttributes(
+      int fewestInputs, int mostInputs, String... knownAttributes) {
     if (inputs.size() < fewestInputs || inputs.size() > mostInputs) {
       throw new UnsupportedModelException("it has " + inputs.size() + " inputs");
     }

@@ -13,7 +13,7 @@ final class PlanBuilder {
    * One thread may keep at most this many numbers between calls, so that convolutions can reuse
    * their last results.
    */
-  private static final int MAX_CACHED_NUMBERS = 1 << 20;
+  private static final int MAX_FLOATS_CACHED_BETWEEN_CALLS = 1 << 20;
 
   final Kernels kernels;
   final SharedWeights weights;
@@ -21,7 +21,7 @@ final class PlanBuilder {
 
   private final List<PlanStep> steps = new ArrayList<>();
   private final BitSet sparse = new BitSet();
-  private final BitSet zerosForOmittedInput = new BitSet();
+  private final BitSet knownZeros = new BitSet();
 
   /**
    * The following arrays are indexed by {@link Tensor#slot}. A constant of the ONNX file is decoded
@@ -62,17 +62,17 @@ final class PlanBuilder {
 
   /**
    * Returns a constant tensor of zeros that stands for an omitted input or bias, or for padding.
-   * The planner skips additions and multiplications with such a tensor.
+   * The planner skips elementwise additions and multiplications with such a tensor.
    */
-  Tensor zerosForOmittedInput(int... shape) {
+  Tensor knownZeros(int... shape) {
     Tensor tensor = allocateTensor(shape);
     constants[tensor.slot] = new float[lengths[tensor.slot]];
-    zerosForOmittedInput.set(tensor.slot);
+    knownZeros.set(tensor.slot);
     return tensor;
   }
 
-  boolean isOmittedInput(Tensor tensor) {
-    return zerosForOmittedInput.get(tensor.slot);
+  boolean isKnownZeros(Tensor tensor) {
+    return knownZeros.get(tensor.slot);
   }
 
   /**
@@ -152,7 +152,7 @@ final class PlanBuilder {
    * limit leaves no such room.
    */
   boolean tryReserveCacheMemory(long numbers) {
-    boolean fits = cachedNumbers + numbers <= MAX_CACHED_NUMBERS;
+    boolean fits = cachedNumbers + numbers <= MAX_FLOATS_CACHED_BETWEEN_CALLS;
     cachedNumbers += fits ? numbers : 0;
     return fits;
   }
@@ -162,7 +162,7 @@ final class PlanBuilder {
   }
 
   /** Appends a step to the plan, or runs the step at once if all its inputs are constant. */
-  void addOrFoldStep(PlanStep step) {
+  void addOrConstantFoldStep(PlanStep step) {
     for (int input : step.inputs) {
       if (decodedConstant(input) == null) {
         steps.add(step);
@@ -179,7 +179,7 @@ final class PlanBuilder {
    * Returns a copy of the plan's latest step that also applies a relu. Returns null unless that
    * step computes {@code x} and can fuse a relu.
    */
-  PlanStep fuseReluIntoLastStep(Tensor x, Tensor result) {
+  PlanStep copyOfLastStepWithRelu(Tensor x, Tensor result) {
     PlanStep last = steps.isEmpty() ? null : steps.get(steps.size() - 1);
     return last != null && last.output == x.slot ? last.withFusedRelu(result) : null;
   }

@@ -11,8 +11,8 @@ final class PlanMemory {
   final ScratchArrays scratch;
 
   /**
-   * Each convolution that reuses its results keeps its previous image in this array, at the index
-   * of its output buffer.
+   * Each convolution or dense layer that reuses its results keeps its previous input in this array,
+   * at its output's {@link Tensor#slot}.
    */
   final PreviousImageCache[] lastImages;
 

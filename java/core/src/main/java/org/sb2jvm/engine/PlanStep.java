@@ -30,7 +30,7 @@ abstract class PlanStep {
    * Returns the image patches whose results this step caches in its output between calls, or null
    * if it caches nothing.
    */
-  PatchCoverage cachedPatches() {
+  PatchCoverage coverageOfCachedPatches() {
     return null;
   }
 }

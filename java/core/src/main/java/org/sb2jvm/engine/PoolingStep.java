@@ -28,7 +28,7 @@ final class PoolingStep extends PlanStep {
   }
 
   static Tensor planPooling(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(
+    node.requireInputCountAndKnownAttributes(
         1,
         1,
         "auto_pad",
@@ -40,7 +40,7 @@ final class PoolingStep extends PlanStep {
         "storage_order",
         "strides");
     node.requireDefaultAttribute("ceil_mode", 0);
-    PlanBuilder schedule = planner.schedule;
+    PlanBuilder builder = planner.builder;
     Tensor image = planner.floatInput(node, 0).requireRank(4);
     SlidingWindow window = new SlidingWindow(node, image, 0, 0);
     if (!Arrays.equals(window.dilations, new int[] {1, 1})) {
@@ -56,19 +56,19 @@ final class PoolingStep extends PlanStep {
     Tensor source =
         planar
             ? image.reshape(shape[0] * shape[1], shape[2], shape[3], 1)
-            : CopyStep.toRowMajor(schedule, TensorViews.transpose(schedule, image, 0, 2, 3, 1));
+            : CopyStep.toRowMajor(builder, TensorViews.transpose(builder, image, 0, 2, 3, 1));
     Tensor result =
-        schedule.allocateTensor(Shapes.replaceDimensions(source.shape, 1, 3, window.places));
-    schedule.budget.countOperations(result.size, Shapes.elementCount(window.size));
-    schedule.budget.requireRoomForNumbers(
+        builder.allocateTensor(Shapes.replaceDimensions(source.shape, 1, 3, window.places));
+    builder.budget.chargeOperations(result.size, Shapes.elementCount(window.size));
+    builder.budget.requireRoomForNumbers(
         ((long) shape[3] + window.pads[1] + window.pads[3]) * source.shape[3]);
-    schedule.addOrFoldStep(new PoolingStep(result, source, window, node));
-    if (schedule.isSparse(image)) {
-      schedule.markSparse(result);
+    builder.addOrConstantFoldStep(new PoolingStep(result, source, window, node));
+    if (builder.isSparse(image)) {
+      builder.markSparse(result);
     }
     return planar
         ? result.reshape(Shapes.replaceDimensions(shape, 2, 4, window.places))
-        : TensorViews.transpose(schedule, result, 0, 3, 1, 2);
+        : TensorViews.transpose(builder, result, 0, 3, 1, 2);
   }
 
   @Override

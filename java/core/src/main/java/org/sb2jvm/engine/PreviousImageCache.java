@@ -12,7 +12,7 @@ final class PreviousImageCache {
    * The cache stops comparing images for a while after this many images in a row in which nearly
    * every patch changed.
    */
-  private static final int MAX_MISSES = 4;
+  private static final int MISSES_IN_A_ROW_BEFORE_PAUSE = 4;
 
   /** When the cache pauses, this many images pass without being compared or stored. */
   private static final int IMAGES_SKIPPED_DURING_PAUSE = 32;
@@ -62,8 +62,9 @@ final class PreviousImageCache {
       return patches.count;
     }
     int count = findChangedPatches(next, kernels);
-    misses = 8L * count > 7L * patches.count ? Math.min(misses + 1, MAX_MISSES) : 0;
-    if (misses == MAX_MISSES) {
+    misses =
+        8L * count > 7L * patches.count ? Math.min(misses + 1, MISSES_IN_A_ROW_BEFORE_PAUSE) : 0;
+    if (misses == MISSES_IN_A_ROW_BEFORE_PAUSE) {
       pausedFor = IMAGES_SKIPPED_DURING_PAUSE;
     }
     return count;

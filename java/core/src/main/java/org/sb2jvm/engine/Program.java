@@ -13,7 +13,7 @@ public final class Program {
    * A batch is computed in groups of rows, and a group size is ruled out if its buffers would hold
    * more than this many numbers.
    */
-  private static final long MAX_NUMBERS_PER_ROW_GROUP = 1 << 20;
+  private static final long MAX_BUFFER_FLOATS_PER_ROW_GROUP = 1 << 20;
 
   final Kernels kernels;
   final ExecutionPlan singleRowPlan;
@@ -31,8 +31,8 @@ public final class Program {
     this.kernels = kernels;
     this.inputs = new ArrayList<>(inputs);
     this.outputs = new ArrayList<>(outputs);
-    this.singleRowPlan = planForRows(1);
-    this.groupSizes = groupSizesThatFitMemory(kernels.batchGroupSizes(), singleRowPlan);
+    this.singleRowPlan = planForRowCount(1);
+    this.groupSizes = groupSizesThatFitMemory(kernels.preferredRowGroupSizes(), singleRowPlan);
     this.groups = new ExecutionPlan[groupSizes.length];
   }
 
@@ -53,10 +53,10 @@ public final class Program {
    *     limits
    */
   public static Program plan(OnnxFile file, List<String> inputs, List<String> outputs) {
-    return new Program(file, KernelChoice.BEST, inputs, outputs);
+    return new Program(file, KernelChoice.FASTEST_KERNELS, inputs, outputs);
   }
 
-  private ExecutionPlan planForRows(int rows) {
+  private ExecutionPlan planForRowCount(int rows) {
     synchronized (file.weights()) {
       return new GraphPlanner(file, kernels, rows).planGraph(inputs, outputs);
     }
@@ -67,7 +67,7 @@ public final class Program {
    * or "plain".
    */
   public static String kernels() {
-    return KernelChoice.BEST.displayName();
+    return KernelChoice.FASTEST_KERNELS.displayName();
   }
 
   /**
@@ -97,7 +97,7 @@ public final class Program {
     // large layers gain nothing from running several rows together.
     int first = single.cachesPreviousImages() ? sizes.length : 0;
     while (first < sizes.length
-        && sizes[first] * single.totalBufferLength() > MAX_NUMBERS_PER_ROW_GROUP) {
+        && sizes[first] * single.totalBufferLength() > MAX_BUFFER_FLOATS_PER_ROW_GROUP) {
       first++;
     }
     return Arrays.copyOfRange(sizes, first, sizes.length);
@@ -107,10 +107,10 @@ public final class Program {
    * Returns the execution plan for the batch size at {@code index} in {@link #groupSizes}. It is
    * made when a batch first needs it.
    */
-  synchronized ExecutionPlan planForGroup(int index) {
+  synchronized ExecutionPlan planForRowGroup(int index) {
     if (groups[index] == null) {
       try {
-        groups[index] = planForRows(groupSizes[index]);
+        groups[index] = planForRowCount(groupSizes[index]);
       } catch (UnsupportedModelException e) {
         // Either the graph only works for one row, or several rows together pass the engine's
         // limits. The batch then runs row by row.

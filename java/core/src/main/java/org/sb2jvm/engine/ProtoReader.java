@@ -13,10 +13,10 @@ final class ProtoReader {
    */
   static final int MAX_FIELDS = 1_000_000;
 
-  private static final int VARINT = 0;
-  private static final int FIXED64 = 1;
-  private static final int DELIMITED = 2;
-  private static final int FIXED32 = 5;
+  private static final int WIRE_TYPE_VARINT = 0;
+  private static final int WIRE_TYPE_FIXED64 = 1;
+  private static final int WIRE_TYPE_LENGTH_DELIMITED = 2;
+  private static final int WIRE_TYPE_FIXED32 = 5;
 
   private final byte[] bytes;
   private final int end;
@@ -52,16 +52,16 @@ final class ProtoReader {
     field = (int) (tag >>> 3);
     wireType = (int) (tag & 7);
     switch (wireType) {
-      case VARINT:
+      case WIRE_TYPE_VARINT:
         number = readVarint();
         break;
-      case FIXED64:
+      case WIRE_TYPE_FIXED64:
         skipPayload(8);
         break;
-      case DELIMITED:
+      case WIRE_TYPE_LENGTH_DELIMITED:
         skipPayload(readVarint());
         break;
-      case FIXED32:
+      case WIRE_TYPE_FIXED32:
         skipPayload(4);
         break;
       default:
@@ -75,34 +75,34 @@ final class ProtoReader {
   }
 
   long integerValue() {
-    requireWireType(VARINT);
+    requireWireType(WIRE_TYPE_VARINT);
     return number;
   }
 
   float floatValue() {
-    requireWireType(FIXED32);
+    requireWireType(WIRE_TYPE_FIXED32);
     return payloadBuffer().getFloat();
   }
 
   String stringValue() {
-    requireWireType(DELIMITED);
+    requireWireType(WIRE_TYPE_LENGTH_DELIMITED);
     return new String(bytes, payload, position - payload, StandardCharsets.UTF_8);
   }
 
   /** Returns a little-endian view of the field's bytes, without copying them. */
   ByteBuffer bytesValue() {
-    requireWireType(DELIMITED);
+    requireWireType(WIRE_TYPE_LENGTH_DELIMITED);
     return payloadBuffer();
   }
 
   ProtoReader nestedMessage() {
-    requireWireType(DELIMITED);
+    requireWireType(WIRE_TYPE_LENGTH_DELIMITED);
     return new ProtoReader(bytes, payload, position, root);
   }
 
   /** Appends the values of a repeated integer field, packed or not. */
   void appendIntegersTo(List<Long> values) {
-    if (wireType == VARINT) {
+    if (wireType == WIRE_TYPE_VARINT) {
       values.add(number);
       return;
     }

@@ -31,44 +31,44 @@ final class Reduction extends PlanStep {
   static Tensor planReduce(GraphPlanner planner, OnnxNode node) {
     int[] axes;
     if (node.operator.equals("ReduceSum")) {
-      node.requireInputsAndAttributes(1, 2, "keepdims", "noop_with_empty_axes");
+      node.requireInputCountAndKnownAttributes(1, 2, "keepdims", "noop_with_empty_axes");
       node.requireDefaultAttribute("noop_with_empty_axes", 0);
       axes = node.hasInput(1) ? planner.constantIntegerInput(node, 1).decodeIntegers() : new int[0];
     } else {
-      node.requireInputsAndAttributes(1, 1, "keepdims", "axes");
+      node.requireInputCountAndKnownAttributes(1, 1, "keepdims", "axes");
       axes = node.intsAttribute("axes");
     }
     Tensor x = planner.floatInput(node, 0);
     return planReductionOverAxes(
-        planner.schedule, node, x, axes.length == 0 ? Shapes.range(x.rank()) : axes);
+        planner.builder, node, x, axes.length == 0 ? Shapes.range(x.rank()) : axes);
   }
 
   static Tensor planArgMax(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(1, 1, "axis", "keepdims", "select_last_index");
+    node.requireInputCountAndKnownAttributes(1, 1, "axis", "keepdims", "select_last_index");
     node.requireDefaultAttribute("select_last_index", 0);
     Tensor x = planner.floatInput(node, 0);
     if (x.size > MAX_CHOICES) {
       throw new UnsupportedModelException("it has more than " + MAX_CHOICES + " choices");
     }
-    return planReductionOverAxes(planner.schedule, node, x, node.intAttribute("axis", 0));
+    return planReductionOverAxes(planner.builder, node, x, node.intAttribute("axis", 0));
   }
 
   static Tensor planSoftmax(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(1, 1, "axis");
-    PlanBuilder schedule = planner.schedule;
+    node.requireInputCountAndKnownAttributes(1, 1, "axis");
+    PlanBuilder builder = planner.builder;
     Tensor x = planner.floatInput(node, 0);
     int axis = Shapes.resolveNegativeIndex(node.intAttribute("axis", -1), x.rank());
     int[] swap = Shapes.range(x.rank());
     swap[axis] = x.rank() - 1;
     swap[x.rank() - 1] = axis;
-    Tensor source = CopyStep.toRowMajor(schedule, TensorViews.transpose(schedule, x, swap));
-    Tensor result = schedule.allocateTensor(source.shape);
-    schedule.addOrFoldStep(new Reduction(node, result, source, x.shape[axis]));
-    return TensorViews.transpose(schedule, result, swap);
+    Tensor source = CopyStep.toRowMajor(builder, TensorViews.transpose(builder, x, swap));
+    Tensor result = builder.allocateTensor(source.shape);
+    builder.addOrConstantFoldStep(new Reduction(node, result, source, x.shape[axis]));
+    return TensorViews.transpose(builder, result, swap);
   }
 
   private static Tensor planReductionOverAxes(
-      PlanBuilder schedule, OnnxNode node, Tensor x, int... axes) {
+      PlanBuilder builder, OnnxNode node, Tensor x, int... axes) {
     boolean[] reduced = new boolean[x.rank()];
     for (int axis : axes) {
       reduced[Shapes.resolveNegativeIndex(axis, x.rank())] = true;
@@ -85,9 +85,9 @@ final class Reduction extends PlanStep {
         order[end] = axis;
       }
     }
-    Tensor source = CopyStep.toRowMajor(schedule, TensorViews.transpose(schedule, x, order));
-    Tensor result = schedule.allocateTensor(shape);
-    schedule.addOrFoldStep(new Reduction(node, result, source, x.size / result.size));
+    Tensor source = CopyStep.toRowMajor(builder, TensorViews.transpose(builder, x, order));
+    Tensor result = builder.allocateTensor(shape);
+    builder.addOrConstantFoldStep(new Reduction(node, result, source, x.size / result.size));
     return result;
   }
 
@@ -99,10 +99,10 @@ final class Reduction extends PlanStep {
       int start = group * length;
       switch (operator) {
         case ReduceSum:
-          out[group] = (float) sumOfGroup(x, start);
+          out[group] = (float) sumAlongReducedAxes(x, start);
           break;
         case ReduceMean:
-          out[group] = (float) (sumOfGroup(x, start) / length);
+          out[group] = (float) (sumAlongReducedAxes(x, start) / length);
           break;
         case ReduceMax:
           out[group] = x[indexOfLargest(x, start)];
@@ -117,7 +117,7 @@ final class Reduction extends PlanStep {
     }
   }
 
-  private double sumOfGroup(float[] x, int start) {
+  private double sumAlongReducedAxes(float[] x, int start) {
     // The even and the odd terms are summed separately, because each addition to a single sum would
     // wait for the one before.
     double even = length % 2 == 0 ? 0 : x[start + length - 1];
@@ -154,7 +154,7 @@ final class Reduction extends PlanStep {
     for (int i = start; i < start + length; i++) {
       out[i] = (float) Math.exp(x[i] - largest);
     }
-    float total = (float) sumOfGroup(out, start);
+    float total = (float) sumAlongReducedAxes(out, start);
     for (int i = start; i < start + length; i++) {
       out[i] /= total;
     }

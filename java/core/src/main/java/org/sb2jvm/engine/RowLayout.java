@@ -9,7 +9,7 @@ final class RowLayout {
    * If a row's contiguous runs are shorter than this, copying single numbers is faster than copying
    * runs.
    */
-  private static final int SHORT_RUN_LENGTH = 8;
+  private static final int MIN_RUN_LENGTH_FOR_ARRAYCOPY = 8;
 
   /** These are the positions in the buffer at which the input rows start. They increase from 0. */
   final int[] starts;
@@ -44,7 +44,7 @@ final class RowLayout {
    */
   void copyRow(float[] x, int row, float[] values) {
     int start = starts[row];
-    if (runLength < SHORT_RUN_LENGTH) {
+    if (runLength < MIN_RUN_LENGTH_FOR_ARRAYCOPY) {
       for (int k = 0; k < offsets.length; k++) {
         values[k] = x[start + offsets[k]];
       }

@@ -14,7 +14,7 @@ final class Shapes {
   private Shapes() {}
 
   /**
-   * Returns how many elements a shape has, and throws if the shape is empty or passes the engine's
+   * Returns how many elements a shape has, and throws if it has no elements or passes the engine's
    * limits.
    */
   static int elementCount(int... shape) {

@@ -68,7 +68,7 @@ final class SlidingWindow {
    * stride long, so overlapping windows share whole cells. An axis that is dilated, or no multiple
    * of the stride, has one cell.
    */
-  int[] cellCountsPerAxis() {
+  int[] strideSizedCellsPerAxis() {
     int[] cells = {1, 1};
     for (int axis = 0; axis < 2; axis++) {
       if (dilations[axis] == 1 && size[axis] % strides[axis] == 0) {
@@ -82,7 +82,7 @@ final class SlidingWindow {
    * Returns the smaller window of one block, when this window is split into {@code cells} equal
    * blocks along each axis.
    */
-  SlidingWindow windowOfOneCell(int[] cells) {
+  SlidingWindow windowOfOneSplitCell(int[] cells) {
     return new SlidingWindow(this, cells);
   }
 

@@ -10,7 +10,7 @@ final class TanhApproximation {
    * The inputs of tanh are clipped to this magnitude, at which the approximation gives exactly 1
    * with or without fused multiply-add.
    */
-  static final float LIMIT = 8.116829f;
+  static final float MAX_INPUT_MAGNITUDE = 8.116829f;
 
   static final float P1 = 0.1338398f;
   static final float P2 = 0.0034989961f;
@@ -24,6 +24,6 @@ final class TanhApproximation {
   private TanhApproximation() {}
 
   static float clipInput(float x) {
-    return Math.min(Math.max(x, -LIMIT), LIMIT);
+    return Math.min(Math.max(x, -MAX_INPUT_MAGNITUDE), MAX_INPUT_MAGNITUDE);
   }
 }

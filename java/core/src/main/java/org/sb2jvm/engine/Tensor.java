@@ -54,7 +54,7 @@ final class Tensor {
    * Returns, for each position in the buffer, the row-major index of the element that lies there.
    * The tensor must be a {@linkplain #isPermutationOfBuffer permutation of its buffer}.
    */
-  int[] elementsByPosition() {
+  int[] elementIndicesInBufferOrder() {
     int[] elements = new int[size];
     for (int element = 0; element < size; element++) {
       elements[bufferPositionOf(element)] = element;

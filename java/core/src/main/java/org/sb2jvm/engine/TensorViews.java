@@ -6,7 +6,7 @@ import java.util.Arrays;
 final class TensorViews {
   private TensorViews() {}
 
-  static Tensor transpose(PlanBuilder schedule, Tensor source, int... order) {
+  static Tensor transpose(PlanBuilder builder, Tensor source, int... order) {
     int rank = source.requireRank(order.length).rank();
     int[] sourceStrides = Shapes.rowMajorStrides(source.shape);
     int[] shape = new int[rank];
@@ -21,11 +21,11 @@ final class TensorViews {
       shape[i] = source.shape[axis];
       strides[i] = sourceStrides[axis];
     }
-    return viewOfElements(source, shape, stridedOffsets(schedule, shape, strides, 0));
+    return viewOfElements(source, shape, stridedOffsets(builder, shape, strides, 0));
   }
 
   /** Returns a view that repeats the source tensor to fill a shape that it can be broadcast to. */
-  static Tensor broadcastTo(PlanBuilder schedule, Tensor source, int... shape) {
+  static Tensor broadcastTo(PlanBuilder builder, Tensor source, int... shape) {
     if (!Arrays.equals(Shapes.broadcast(source.shape, shape), shape)) {
       throw Shapes.shapeMismatchError(source.shape, shape);
     }
@@ -37,24 +37,24 @@ final class TensorViews {
     for (int i = 0; i < source.rank(); i++) {
       strides[shape.length - source.rank() + i] = source.shape[i] == 1 ? 0 : sourceStrides[i];
     }
-    return viewOfElements(source, shape, stridedOffsets(schedule, shape, strides, 0));
+    return viewOfElements(source, shape, stridedOffsets(builder, shape, strides, 0));
   }
 
-  static Tensor slice(PlanBuilder schedule, Tensor source, int axis, int start, int end) {
+  static Tensor slice(PlanBuilder builder, Tensor source, int axis, int start, int end) {
     int[] shape = Shapes.withDimension(source.shape, axis, end - start);
     int[] strides = Shapes.rowMajorStrides(source.shape);
     return viewOfElements(
-        source, shape, stridedOffsets(schedule, shape, strides, start * strides[axis]));
+        source, shape, stridedOffsets(builder, shape, strides, start * strides[axis]));
   }
 
   /**
    * Returns a view of the source tensor's entries at the given indices along an axis, as ONNX's
    * Gather does.
    */
-  static Tensor gather(PlanBuilder schedule, Tensor source, int axis, int[] indices) {
+  static Tensor gather(PlanBuilder builder, Tensor source, int axis, int[] indices) {
     int[] shape = Shapes.withDimension(source.shape, axis, indices.length);
     int[] strides = Shapes.rowMajorStrides(source.shape);
-    int[] elements = stridedOffsets(schedule, shape, Shapes.withDimension(strides, axis, 0), 0);
+    int[] elements = stridedOffsets(builder, shape, Shapes.withDimension(strides, axis, 0), 0);
     for (int i = 0; i < elements.length; i++) {
       int index = indices[i / strides[axis] % indices.length];
       elements[i] += Shapes.resolveNegativeIndex(index, source.shape[axis]) * strides[axis];
@@ -66,20 +66,20 @@ final class TensorViews {
    * Returns a view of {@code source} whose elements come in the order in which those of {@code
    * permutation} lie in memory.
    */
-  static Tensor inMemoryOrderOf(Tensor source, Tensor permutation) {
+  static Tensor permuteToMemoryOrderOf(Tensor source, Tensor permutation) {
     if (permutation.positions == null) {
       return source;
     }
-    return viewOfElements(source, source.shape, permutation.elementsByPosition());
+    return viewOfElements(source, source.shape, permutation.elementIndicesInBufferOrder());
   }
 
   /**
    * Returns the memory offset of each element of a strided view, in row-major order: {@code first +
    * sum(index * stride)}.
    */
-  static int[] stridedOffsets(PlanBuilder schedule, int[] shape, int[] strides, int first) {
+  static int[] stridedOffsets(PlanBuilder builder, int[] shape, int[] strides, int first) {
     int size = Shapes.elementCount(shape);
-    schedule.budget.requireRoomForNumbers(size);
+    builder.budget.requireRoomForNumbers(size);
     int[] offsets = new int[size];
     offsets[0] = first;
     int filled = 1;

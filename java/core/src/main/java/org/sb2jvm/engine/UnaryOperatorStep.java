@@ -53,18 +53,18 @@ final class UnaryOperatorStep extends PlanStep {
   static Tensor planOperator(GraphPlanner planner, OnnxNode node) {
     Function function = node.operatorAsEnum(Function.values());
     float[] parameters = readParameters(planner, node, function);
-    PlanBuilder schedule = planner.schedule;
+    PlanBuilder builder = planner.builder;
     Tensor x = planner.floatInput(node, 0);
-    Tensor source = CopyStep.toCompactBuffer(schedule, x);
+    Tensor source = CopyStep.toCompactBuffer(builder, x);
     boolean relu = function == Function.Relu;
-    Tensor result = schedule.allocateTensor(x.shape);
+    Tensor result = builder.allocateTensor(x.shape);
     // A relu is fused into a copy of the step before it. The original step is dropped later, unless
     // another step needs its output.
-    PlanStep fused = relu ? schedule.fuseReluIntoLastStep(source, result) : null;
-    schedule.addOrFoldStep(
+    PlanStep fused = relu ? builder.copyOfLastStepWithRelu(source, result) : null;
+    builder.addOrConstantFoldStep(
         fused != null ? fused : new UnaryOperatorStep(function, result, source, parameters));
     if (relu) {
-      schedule.markSparse(result);
+      builder.markSparse(result);
     }
     return result.withMemoryOrderOf(source);
   }
@@ -72,22 +72,22 @@ final class UnaryOperatorStep extends PlanStep {
   private static float[] readParameters(GraphPlanner planner, OnnxNode node, Function function) {
     switch (function) {
       case Clip:
-        node.requireInputsAndAttributes(1, 3);
+        node.requireInputCountAndKnownAttributes(1, 3);
         return new float[] {
           readClipBound(planner, node, 1, -Float.MAX_VALUE),
           readClipBound(planner, node, 2, Float.MAX_VALUE)
         };
       case LeakyRelu:
       case Elu:
-        node.requireInputsAndAttributes(1, 1, "alpha");
+        node.requireInputCountAndKnownAttributes(1, 1, "alpha");
         return new float[] {node.floatAttribute("alpha", function == Function.Elu ? 1 : 0.01f), 1};
       case Selu:
-        node.requireInputsAndAttributes(1, 1, "alpha", "gamma");
+        node.requireInputCountAndKnownAttributes(1, 1, "alpha", "gamma");
         return new float[] {
           node.floatAttribute("alpha", SELU_ALPHA), node.floatAttribute("gamma", SELU_GAMMA)
         };
       default:
-        node.requireInputsAndAttributes(1, 1);
+        node.requireInputCountAndKnownAttributes(1, 1);
         return new float[2];
     }
   }
@@ -97,7 +97,7 @@ final class UnaryOperatorStep extends PlanStep {
     if (!node.hasInput(index)) {
       return standard;
     }
-    float bound = planner.schedule.constantInRowMajor(planner.floatInput(node, index).reshape())[0];
+    float bound = planner.builder.constantInRowMajor(planner.floatInput(node, index).reshape())[0];
     if (Float.isNaN(bound)) {
       throw new UnsupportedModelException("a bound is NaN");
     }

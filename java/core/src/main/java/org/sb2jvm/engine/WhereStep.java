@@ -13,8 +13,8 @@ final class WhereStep extends PlanStep {
   }
 
   static Tensor planWhere(GraphPlanner planner, OnnxNode node) {
-    node.requireInputsAndAttributes(3, 3);
-    PlanBuilder schedule = planner.schedule;
+    node.requireInputCountAndKnownAttributes(3, 3);
+    PlanBuilder builder = planner.builder;
     Tensor[] operands = {
       planner.tensorNamed(node.inputs.get(0)),
       planner.floatInput(node, 1),
@@ -26,10 +26,10 @@ final class WhereStep extends PlanStep {
     }
     for (int i = 0; i < operands.length; i++) {
       operands[i] =
-          CopyStep.toRowMajor(schedule, TensorViews.broadcastTo(schedule, operands[i], shape));
+          CopyStep.toRowMajor(builder, TensorViews.broadcastTo(builder, operands[i], shape));
     }
-    Tensor result = schedule.allocateTensor(shape);
-    schedule.addOrFoldStep(new WhereStep(result, operands));
+    Tensor result = builder.allocateTensor(shape);
+    builder.addOrConstantFoldStep(new WhereStep(result, operands));
     return result;
   }
 

@@ -25,7 +25,7 @@ public final class Workspace {
   Workspace(Program program) {
     this.program = program;
     this.single = program.singleRowPlan;
-    this.singleMemory = single.newThreadMemory(scratch);
+    this.singleMemory = single.newPlanMemory(scratch);
     this.groups = new ExecutionPlan[program.groupSizes.length];
     this.groupMemories = new PlanMemory[groups.length];
   }
@@ -61,9 +61,9 @@ public final class Workspace {
       // fills five sixths of it. The remaining rows go to smaller groups.
       while (6L * (rows - done) >= 5 * program.groupSizes[size]) {
         if (groupMemories[size] == null) {
-          groups[size] = program.planForGroup(size);
+          groups[size] = program.planForRowGroup(size);
           groupMemories[size] =
-              groups[size] == single ? singleMemory : groups[size].newThreadMemory(scratch);
+              groups[size] == single ? singleMemory : groups[size].newPlanMemory(scratch);
         }
         done += runGroupOfRows(groups[size], groupMemories[size], inputs, outputs, done, rows);
       }

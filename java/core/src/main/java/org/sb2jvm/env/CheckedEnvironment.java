@@ -34,8 +34,8 @@ final class CheckedEnvironment {
 
   /** Returns whether the episode is still running, which it is while any agent is active. */
   boolean isEpisodeRunning() {
-    for (CheckedAgent slot : checkedAgents) {
-      if (slot.isActiveInEpisode()) {
+    for (CheckedAgent checkedAgent : checkedAgents) {
+      if (checkedAgent.isActiveInEpisode()) {
         return true;
       }
     }
@@ -45,12 +45,12 @@ final class CheckedEnvironment {
   void reset(long seed) {
     Map<String, double[]> observations = simulator.reset(seed);
     requireKnownAgents("reset", observations);
-    for (CheckedAgent slot : checkedAgents) {
-      slot.step = null;
-      slot.mask = null;
-      double[] observation = observations.get(slot.name);
+    for (CheckedAgent checkedAgent : checkedAgents) {
+      checkedAgent.step = null;
+      checkedAgent.mask = null;
+      double[] observation = observations.get(checkedAgent.name);
       if (observation != null) {
-        slot.checkAndStoreStep(new Step(observation, 0, false, false));
+        checkedAgent.checkAndStoreStep(new Step(observation, 0, false, false));
       }
     }
     if (!isEpisodeRunning()) {
@@ -67,21 +67,23 @@ final class CheckedEnvironment {
     Map<String, Step> steps = simulator.step(actions);
     requireKnownAgents("step", steps);
     double rewards = 0;
-    for (CheckedAgent slot : checkedAgents) {
-      Step step = steps.get(slot.name);
-      if (slot.isActiveInEpisode()) {
+    for (CheckedAgent checkedAgent : checkedAgents) {
+      Step step = steps.get(checkedAgent.name);
+      if (checkedAgent.isActiveInEpisode()) {
         if (step == null) {
           throw new SimulatorContractException(
-              "step returned no Step for " + slot.name + ", which acted");
+              "step returned no Step for " + checkedAgent.name + ", which acted");
         }
-        slot.checkAndStoreStep(step);
+        checkedAgent.checkAndStoreStep(step);
         rewards += step.reward();
       } else if (step != null) {
-        if (slot.step != null || step.done()) {
+        if (checkedAgent.step != null || step.done()) {
           throw new SimulatorContractException(
-              "step returned a Step for " + slot.name + ", which is out of play in this episode");
+              "step returned a Step for "
+                  + checkedAgent.name
+                  + ", which is out of play in this episode");
         }
-        slot.checkAndStoreStep(new Step(step.observation(), 0, false, false));
+        checkedAgent.checkAndStoreStep(new Step(step.observation(), 0, false, false));
       }
     }
     readActionMasks();
@@ -90,9 +92,9 @@ final class CheckedEnvironment {
 
   /** Ends the episode of each active agent with no reward, without stepping the simulator. */
   void terminateActiveAgents() {
-    for (CheckedAgent slot : checkedAgents) {
-      if (slot.isActiveInEpisode()) {
-        slot.checkAndStoreStep(new Step(slot.step.observation(), 0, true, false));
+    for (CheckedAgent checkedAgent : checkedAgents) {
+      if (checkedAgent.isActiveInEpisode()) {
+        checkedAgent.checkAndStoreStep(new Step(checkedAgent.step.observation(), 0, true, false));
       }
     }
   }
@@ -102,9 +104,9 @@ final class CheckedEnvironment {
   }
 
   private void readActionMasks() {
-    for (CheckedAgent slot : checkedAgents) {
-      if (slot.isActiveInEpisode()) {
-        slot.checkAndStoreMask(simulator.actionMask(slot.name));
+    for (CheckedAgent checkedAgent : checkedAgents) {
+      if (checkedAgent.isActiveInEpisode()) {
+        checkedAgent.checkAndStoreMask(simulator.actionMask(checkedAgent.name));
       }
     }
   }
@@ -114,8 +116,8 @@ final class CheckedEnvironment {
       throw new SimulatorContractException(method + " returned null");
     }
     int known = 0;
-    for (CheckedAgent slot : checkedAgents) {
-      if (results.containsKey(slot.name)) {
+    for (CheckedAgent checkedAgent : checkedAgents) {
+      if (results.containsKey(checkedAgent.name)) {
         known++;
       }
     }

@@ -20,7 +20,7 @@ import org.sb2jvm.Space;
  * out, or if an episode has not ended after a million steps.
  */
 public final class Evaluation {
-  private static final int MAX_STEPS = 1_000_000;
+  private static final int MAX_STEPS_PER_EPISODE = 1_000_000;
 
   private final Policy policy;
   private final CheckedEnvironment environment;
@@ -44,9 +44,10 @@ public final class Evaluation {
     this.sample = sample;
     this.maxSteps = maxSteps;
     this.check = check;
-    for (CheckedAgent slot : environment.checkedAgents) {
-      requireMatchingSpace("observation", slot.observationSpace, policy.observationSpace(), false);
-      requireMatchingSpace("action", slot.actionSpace, policy.actionSpace(), true);
+    for (CheckedAgent checkedAgent : environment.checkedAgents) {
+      requireMatchingSpace(
+          "observation", checkedAgent.observationSpace, policy.observationSpace(), false);
+      requireMatchingSpace("action", checkedAgent.actionSpace, policy.actionSpace(), true);
     }
   }
 
@@ -72,7 +73,8 @@ public final class Evaluation {
       throw new IllegalArgumentException("Expected at least 1 episode, found " + episodes);
     }
     Evaluation evaluation =
-        new Evaluation(policy, new CheckedEnvironment(environment), false, MAX_STEPS, null);
+        new Evaluation(
+            policy, new CheckedEnvironment(environment), false, MAX_STEPS_PER_EPISODE, null);
     double[] returns = new double[episodes];
     for (int episode = 0; episode < episodes; episode++) {
       returns[episode] = evaluation.playEpisode(seed + episode).meanReturn;
@@ -92,17 +94,17 @@ public final class Evaluation {
       }
       Map<String, float[]> actions = new LinkedHashMap<>();
       boolean allowed = true;
-      for (CheckedAgent slot : environment.checkedAgents) {
-        if (slot.isActiveInEpisode()) {
-          if (!agents.containsKey(slot.name)) {
+      for (CheckedAgent checkedAgent : environment.checkedAgents) {
+        if (checkedAgent.isActiveInEpisode()) {
+          if (!agents.containsKey(checkedAgent.name)) {
             // Each agent's index is added to the upper half of the seed, which gives every agent a
             // random stream of its own.
             PolicyRunner runner = policy.newRunner(seed + ((long) agents.size() << 32));
-            agents.put(slot.name, new PolicyAgent(runner, sample));
+            agents.put(checkedAgent.name, new PolicyAgent(runner, sample));
           }
-          float[] action = chooseAction(agents.get(slot.name), slot);
-          actions.put(slot.name, action);
-          allowed &= slot.maskAllowsAction(action);
+          float[] action = chooseAction(agents.get(checkedAgent.name), checkedAgent);
+          actions.put(checkedAgent.name, action);
+          allowed &= checkedAgent.maskAllowsAction(action);
         }
       }
       total += stepEnvironment(actions, allowed);
@@ -124,11 +126,12 @@ public final class Evaluation {
     }
   }
 
-  private float[] chooseAction(Agent agent, CheckedAgent slot) {
+  private float[] chooseAction(Agent agent, CheckedAgent checkedAgent) {
     if (check != null) {
-      check.add(slot.step.observation());
+      check.add(checkedAgent.step.observation());
     }
-    return agent.decide(slot.step.observation(), slot.step.reward(), slot.mask);
+    return agent.decide(
+        checkedAgent.step.observation(), checkedAgent.step.reward(), checkedAgent.mask);
   }
 
   /**

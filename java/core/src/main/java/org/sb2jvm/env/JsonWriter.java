@@ -16,14 +16,14 @@ final class JsonWriter {
   private JsonWriter() {}
 
   /** Returns a JSON list that gives each agent's name, observation space and action space. */
-  static String agentsToJson(List<CheckedAgent> slots) {
+  static String agentsToJson(List<CheckedAgent> checkedAgents) {
     List<String> agents = new ArrayList<>();
-    for (CheckedAgent slot : slots) {
+    for (CheckedAgent checkedAgent : checkedAgents) {
       agents.add(
           jsonArray(
-              jsonString(slot.name),
-              spaceToJson(slot.observationSpace),
-              spaceToJson(slot.actionSpace)));
+              jsonString(checkedAgent.name),
+              spaceToJson(checkedAgent.observationSpace),
+              spaceToJson(checkedAgent.actionSpace)));
     }
     return agents.toString();
   }

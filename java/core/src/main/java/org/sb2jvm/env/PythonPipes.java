@@ -28,7 +28,7 @@ final class PythonPipes {
    * After the Python process has ended, the simulators have this long to close before the JVM
    * halts.
    */
-  private static final int GRACE_MILLISECONDS = 1000;
+  private static final int GRACE_MILLIS_AFTER_PYTHON_EXITS = 1000;
 
   private final DataInputStream requests;
   private final DataOutputStream replies;
@@ -94,7 +94,7 @@ final class PythonPipes {
   private static void haltJvmWhenPipeCloses(InputStream lifeline) {
     try {
       lifeline.read();
-      Thread.sleep(GRACE_MILLISECONDS);
+      Thread.sleep(GRACE_MILLIS_AFTER_PYTHON_EXITS);
     } catch (IOException | InterruptedException e) {
       e.printStackTrace();
     }

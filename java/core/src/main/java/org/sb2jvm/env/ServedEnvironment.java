@@ -63,10 +63,10 @@ final class ServedEnvironment {
     if (seed >= 0) {
       seeds = new SplittableRandom(seed);
     }
-    startEpisode(seed >= 0 ? seed : nextSeed());
+    startEpisode(seed >= 0 ? seed : nextEpisodeSeed());
   }
 
-  private long nextSeed() {
+  private long nextEpisodeSeed() {
     return seeds.nextLong() >>> 1;
   }
 
@@ -86,14 +86,14 @@ final class ServedEnvironment {
       throw new SimulatorContractException("The episode is over. Call reset() before step()");
     }
     for (int i = 0; i < actions.length; i++) {
-      CheckedAgent slot = environment.checkedAgents.get(i);
-      float[] action = new float[slot.actionSpace.size()];
+      CheckedAgent checkedAgent = environment.checkedAgents.get(i);
+      float[] action = new float[checkedAgent.actionSpace.size()];
       for (int entry = 0; entry < action.length; entry++) {
         action[entry] = request.getFloat();
       }
       actions[i] = null;
-      if (slot.isActiveInEpisode()) {
-        slot.requireValidAction(action);
+      if (checkedAgent.isActiveInEpisode()) {
+        checkedAgent.requireValidAction(action);
         actions[i] = action;
       }
     }
@@ -107,21 +107,21 @@ final class ServedEnvironment {
     finalRecords.clear();
     stepSimulator();
     for (int i = 0; i < actions.length; i++) {
-      CheckedAgent slot = environment.checkedAgents.get(i);
+      CheckedAgent checkedAgent = environment.checkedAgents.get(i);
       int start = recordStarts[i];
       boolean acted = actions[i] != null;
-      records.putDouble(start, acted ? slot.step.reward() : 0);
-      records.put(start + TERMINATED_OFFSET, toByte(acted && slot.step.terminated()));
-      records.put(start + TRUNCATED_OFFSET, toByte(acted && slot.step.truncated()));
-      if (acted || slot.isActiveInEpisode()) {
-        writeMaskAndObservation(slot, start);
+      records.putDouble(start, acted ? checkedAgent.step.reward() : 0);
+      records.put(start + TERMINATED_OFFSET, toByte(acted && checkedAgent.step.terminated()));
+      records.put(start + TRUNCATED_OFFSET, toByte(acted && checkedAgent.step.truncated()));
+      if (acted || checkedAgent.isActiveInEpisode()) {
+        writeMaskAndObservation(checkedAgent, start);
       }
-      if (autoReset && acted && slot.step.done()) {
+      if (autoReset && acted && checkedAgent.step.done()) {
         finalRecords.add(Arrays.copyOfRange(records.array(), start, recordStarts[i + 1]));
       }
     }
     if (autoReset && !environment.isEpisodeRunning()) {
-      startEpisode(nextSeed());
+      startEpisode(nextEpisodeSeed());
     }
   }
 
@@ -135,9 +135,9 @@ final class ServedEnvironment {
     boolean allowed = true;
     for (int i = 0; i < actions.length; i++) {
       if (actions[i] != null) {
-        CheckedAgent slot = environment.checkedAgents.get(i);
-        byAgent.put(slot.name, actions[i]);
-        allowed &= slot.maskAllowsAction(actions[i]);
+        CheckedAgent checkedAgent = environment.checkedAgents.get(i);
+        byAgent.put(checkedAgent.name, actions[i]);
+        allowed &= checkedAgent.maskAllowsAction(actions[i]);
       }
     }
     try {
@@ -166,18 +166,18 @@ final class ServedEnvironment {
    * Writes an agent's action mask and observation into the record that Python reads. The
    * observation is left out if the agent has had none yet.
    */
-  private void writeMaskAndObservation(CheckedAgent slot, int start) {
-    records.put(start + IS_ACTIVE_OFFSET, toByte(slot.isActiveInEpisode()));
-    records.put(start + HAS_MASK_OFFSET, toByte(slot.mask != null));
+  private void writeMaskAndObservation(CheckedAgent checkedAgent, int start) {
+    records.put(start + IS_ACTIVE_OFFSET, toByte(checkedAgent.isActiveInEpisode()));
+    records.put(start + HAS_MASK_OFFSET, toByte(checkedAgent.mask != null));
     int position = start + MASK_OFFSET;
-    for (int i = 0; i < slot.maskSize; i++) {
-      records.put(position++, toByte(slot.mask == null || slot.mask[i]));
+    for (int i = 0; i < checkedAgent.maskSize; i++) {
+      records.put(position++, toByte(checkedAgent.mask == null || checkedAgent.mask[i]));
     }
-    if (slot.step == null) {
+    if (checkedAgent.step == null) {
       return;
     }
-    for (Field field : slot.observationSpace.fields()) {
-      writeObservationField(field, slot.step.observation(), position);
+    for (Field field : checkedAgent.observationSpace.fields()) {
+      writeObservationField(field, checkedAgent.step.observation(), position);
       position += field.size() * bytesPerNumber(field);
     }
   }
@@ -206,9 +206,9 @@ final class ServedEnvironment {
     }
   }
 
-  private static int agentRecordBytes(CheckedAgent slot) {
-    int size = MASK_OFFSET + slot.maskSize;
-    for (Field field : slot.observationSpace.fields()) {
+  private static int agentRecordBytes(CheckedAgent checkedAgent) {
+    int size = MASK_OFFSET + checkedAgent.maskSize;
+    for (Field field : checkedAgent.observationSpace.fields()) {
       size += field.size() * bytesPerNumber(field);
     }
     return size;

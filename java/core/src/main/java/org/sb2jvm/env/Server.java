@@ -42,10 +42,10 @@ final class Server {
     CLOSE
   }
 
-  // These status codes start each reply to Python.
-  private static final int DONE = 0;
-  private static final int FAILED = 1;
-  private static final int CLASS_NOT_FOUND = 2;
+  // Each reply to Python starts with one of these status codes.
+  private static final int STATUS_DONE = 0;
+  private static final int STATUS_FAILED = 1;
+  private static final int STATUS_CLASS_NOT_FOUND = 2;
 
   private final List<ServedEnvironment> instances = new ArrayList<>();
 
@@ -73,12 +73,12 @@ final class Server {
     Request[] requests = Request.values();
     for (int kind = pipes.readRequestKind(); kind >= 0; kind = pipes.readRequestKind()) {
       ByteBuffer body = pipes.readRequestBody();
-      int status = DONE;
+      int status = STATUS_DONE;
       List<byte[]> reply;
       try {
         reply = answerRequest(requests[kind], body);
       } catch (Throwable thrown) {
-        status = thrown instanceof ClassNotFoundException ? CLASS_NOT_FOUND : FAILED;
+        status = thrown instanceof ClassNotFoundException ? STATUS_CLASS_NOT_FOUND : STATUS_FAILED;
         reply = textReply(describeFailure(thrown));
       }
       pipes.writeReply(status, reply);
@@ -90,17 +90,17 @@ final class Server {
       case OPEN:
         return textReply(createSimulators(body));
       case RESET:
-        forEachInstance(i -> instances.get(i).reset(body.getLong(i * Long.BYTES)));
-        return agentRecords();
+        forEachSimulator(i -> instances.get(i).reset(body.getLong(i * Long.BYTES)));
+        return agentStepRecordsReply();
       case STEP:
       case STEP_AND_RESET:
         for (ServedEnvironment instance : instances) {
           instance.readActions(body);
         }
-        forEachInstance(i -> instances.get(i).step(request == Request.STEP_AND_RESET));
-        return agentRecords();
+        forEachSimulator(i -> instances.get(i).step(request == Request.STEP_AND_RESET));
+        return agentStepRecordsReply();
       case LOAD_POLICY:
-        loadPolicy(body);
+        loadPolicyForEvaluation(body);
         return textReply("");
       case PLAY_EPISODE:
         Evaluation.EpisodeResult episode = evaluation.playEpisode(body.getLong());
@@ -145,7 +145,7 @@ final class Server {
     return agents;
   }
 
-  private void forEachInstance(IntConsumer task) throws InterruptedException, ExecutionException {
+  private void forEachSimulator(IntConsumer task) throws InterruptedException, ExecutionException {
     if (pool == null) {
       for (int i = 0; i < instances.size(); i++) {
         task.accept(i);
@@ -166,7 +166,7 @@ final class Server {
    * Returns each agent's latest binary step record, followed by the final records of the agents
    * whose episode just ended.
    */
-  private List<byte[]> agentRecords() {
+  private List<byte[]> agentStepRecordsReply() {
     List<byte[]> parts = new ArrayList<>();
     for (ServedEnvironment instance : instances) {
       parts.add(instance.records.array());
@@ -177,7 +177,7 @@ final class Server {
     return parts;
   }
 
-  private void loadPolicy(ByteBuffer body) {
+  private void loadPolicyForEvaluation(ByteBuffer body) {
     Policy policy = Policy.load(Paths.get(readText(body)));
     boolean sample = body.getLong() != 0;
     check = policy.newObservationCheck();

@@ -15,7 +15,7 @@ final class SimulationAdapter implements Environment {
    */
   private static final float[] ABANDON_EPISODE_SIGNAL = {};
 
-  private static final int SECONDS_TO_ABANDON = 10;
+  private static final int ABANDON_TIMEOUT_SECONDS = 10;
 
   private final Simulation simulation;
   private RunningEpisode episode;
@@ -70,7 +70,7 @@ final class SimulationAdapter implements Environment {
     }
     episode.actions.add(ABANDON_EPISODE_SIGNAL);
     try {
-      episode.thread.join(SECONDS_TO_ABANDON * 1000L);
+      episode.thread.join(ABANDON_TIMEOUT_SECONDS * 1000L);
     } catch (InterruptedException e) {
       throw interruptedError(e);
     }

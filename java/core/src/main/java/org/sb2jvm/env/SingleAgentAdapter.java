@@ -7,7 +7,7 @@ import org.sb2jvm.Space;
 
 /** Presents an {@link Environment} as a {@link ParallelEnvironment} that has one agent. */
 final class SingleAgentAdapter implements ParallelEnvironment {
-  private static final String AGENT = "agent";
+  private static final String AGENT_NAME = "agent";
 
   private final Environment environment;
 
@@ -17,7 +17,7 @@ final class SingleAgentAdapter implements ParallelEnvironment {
 
   @Override
   public List<String> agents() {
-    return Collections.singletonList(AGENT);
+    return Collections.singletonList(AGENT_NAME);
   }
 
   @Override
@@ -32,12 +32,12 @@ final class SingleAgentAdapter implements ParallelEnvironment {
 
   @Override
   public Map<String, double[]> reset(long seed) {
-    return Collections.singletonMap(AGENT, environment.reset(seed));
+    return Collections.singletonMap(AGENT_NAME, environment.reset(seed));
   }
 
   @Override
   public Map<String, Step> step(Map<String, float[]> actions) {
-    return Collections.singletonMap(AGENT, environment.step(actions.get(AGENT)));
+    return Collections.singletonMap(AGENT_NAME, environment.step(actions.get(AGENT_NAME)));
   }
 
   @Override

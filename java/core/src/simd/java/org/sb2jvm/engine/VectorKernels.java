@@ -2,7 +2,7 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
-import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
+import static org.sb2jvm.engine.VectorWarmUp.NO_OP_LENGTH_MARKER;
 
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.VectorSpecies;
@@ -27,9 +27,9 @@ final class VectorKernels extends WarmUpKernels {
       int count,
       float[] out,
       ScratchArrays scratch) {
-    // A block of five rows costs the same when it is not full, so one or two leftover rows are
+    // A tile of five rows costs the same when it is not full, so one or two leftover rows are
     // quicker to compute singly.
-    int rest = count % VectorFiveRowProduct.ROWS;
+    int rest = count % VectorFiveRowProduct.ROWS_PER_TILE;
     int done = rest <= 2 ? count - rest : count;
     VectorFiveRowProduct.multiply(product, x, chosen, done, out, scratch);
     for (; done < count; done++) {
@@ -50,7 +50,7 @@ final class VectorKernels extends WarmUpKernels {
    * MatrixProduct#applyFusedRelu}.
    */
   static void relu(float[] sums, int first, int size) {
-    if (size == EMPTY_CALL) {
+    if (size == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector zero = broadcast(SPECIES, 0f);
@@ -62,11 +62,11 @@ final class VectorKernels extends WarmUpKernels {
 
   @Override
   void tanh(float[] values, float scale, float shift, float[] out, int size) {
-    if (size == EMPTY_CALL) {
+    if (size == NO_OP_LENGTH_MARKER) {
       return;
     }
-    FloatVector high = broadcast(SPECIES, TanhApproximation.LIMIT);
-    FloatVector low = broadcast(SPECIES, -TanhApproximation.LIMIT);
+    FloatVector high = broadcast(SPECIES, TanhApproximation.MAX_INPUT_MAGNITUDE);
+    FloatVector low = broadcast(SPECIES, -TanhApproximation.MAX_INPUT_MAGNITUDE);
     FloatVector one = broadcast(SPECIES, 1f);
     for (int i = 0; i < size; i += LANES) {
       FloatVector x = fromArray(SPECIES, values, i).mul(broadcast(SPECIES, scale));
@@ -86,7 +86,7 @@ final class VectorKernels extends WarmUpKernels {
 
   @Override
   void clip(float[] values, float low, float high, float[] out, int size) {
-    if (size == EMPTY_CALL) {
+    if (size == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector lows = broadcast(SPECIES, low);
@@ -101,7 +101,7 @@ final class VectorKernels extends WarmUpKernels {
 
   @Override
   void add(float[] a, float[] b, float[] out, int size) {
-    if (size == EMPTY_CALL) {
+    if (size == NO_OP_LENGTH_MARKER) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {
@@ -111,7 +111,7 @@ final class VectorKernels extends WarmUpKernels {
 
   @Override
   void subtract(float[] a, float[] b, float[] out, int size) {
-    if (size == EMPTY_CALL) {
+    if (size == NO_OP_LENGTH_MARKER) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {
@@ -121,7 +121,7 @@ final class VectorKernels extends WarmUpKernels {
 
   @Override
   void multiplyElementwise(float[] a, float[] b, float[] out, int size) {
-    if (size == EMPTY_CALL) {
+    if (size == NO_OP_LENGTH_MARKER) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {
@@ -131,7 +131,7 @@ final class VectorKernels extends WarmUpKernels {
 
   @Override
   void divide(float[] a, float[] b, float[] out, int size) {
-    if (size == EMPTY_CALL) {
+    if (size == NO_OP_LENGTH_MARKER) {
       return;
     }
     for (int i = 0; i < size; i += LANES) {

@@ -2,10 +2,10 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
-import static org.sb2jvm.engine.MatrixProduct.NARROW_LAYER_COLUMNS;
+import static org.sb2jvm.engine.MatrixProduct.NARROW_LAYER_WIDTH_LIMIT;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
-import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
+import static org.sb2jvm.engine.VectorWarmUp.NO_OP_LENGTH_MARKER;
 
 import jdk.incubator.vector.FloatVector;
 
@@ -34,10 +34,11 @@ final class VectorRowProduct {
       if (product.width - column > 4 * LANES
           && matrix.panelStride(column + 4 * LANES) == WeightMatrix.COLUMNS_PER_PANEL) {
         int next = matrix.columnOffset(column + 4 * LANES);
-        computeEightVectors(weights, start, next, product.bias, x, inputs, count, out, column);
+        computeEightOutputVectors(
+            weights, start, next, product.bias, x, inputs, count, out, column);
         column += 8 * LANES;
       } else {
-        computeFourVectors(
+        computeFourOutputVectors(
             weights,
             start,
             matrix.panelStride(column),
@@ -57,7 +58,7 @@ final class VectorRowProduct {
    * the list is null. With 16 lanes, their weights span two panels of 64 columns, which start at
    * {@code start} and {@code nextStart}.
    */
-  static void computeEightVectors(
+  static void computeEightOutputVectors(
       float[] weights,
       int start,
       int nextStart,
@@ -67,7 +68,7 @@ final class VectorRowProduct {
       int count,
       float[] out,
       int column) {
-    if (count == EMPTY_CALL) {
+    if (count == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector sum0 = fromArray(SPECIES, bias, column);
@@ -106,7 +107,7 @@ final class VectorRowProduct {
    * Computes four SIMD vectors of a layer's outputs. If fewer columns remain, the surplus vectors
    * read unrelated weights, and their sums land in the output's padding.
    */
-  static void computeFourVectors(
+  static void computeFourOutputVectors(
       float[] weights,
       int start,
       int stride,
@@ -116,7 +117,7 @@ final class VectorRowProduct {
       int count,
       float[] out,
       int column) {
-    if (count == EMPTY_CALL) {
+    if (count == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector sum0 = fromArray(SPECIES, bias, column);
@@ -144,7 +145,7 @@ final class VectorRowProduct {
    */
   static void computeWithFourPartialSums(
       float[] weights, float[] bias, float[] x, int count, float[] out, int column) {
-    if (count == EMPTY_CALL) {
+    if (count == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector sum0 = broadcast(SPECIES, 0f);
@@ -153,23 +154,23 @@ final class VectorRowProduct {
     FloatVector sum3 = broadcast(SPECIES, 0f);
     int whole = count & -4;
     for (int k = 0; k < whole; k += 4) {
-      int at = k * NARROW_LAYER_COLUMNS + column;
+      int at = k * NARROW_LAYER_WIDTH_LIMIT + column;
       sum0 = fromArray(SPECIES, weights, at).fma(broadcast(SPECIES, x[k]), sum0);
       sum1 =
-          fromArray(SPECIES, weights, at + NARROW_LAYER_COLUMNS)
+          fromArray(SPECIES, weights, at + NARROW_LAYER_WIDTH_LIMIT)
               .fma(broadcast(SPECIES, x[k + 1]), sum1);
       sum2 =
-          fromArray(SPECIES, weights, at + 2 * NARROW_LAYER_COLUMNS)
+          fromArray(SPECIES, weights, at + 2 * NARROW_LAYER_WIDTH_LIMIT)
               .fma(broadcast(SPECIES, x[k + 2]), sum2);
       sum3 =
-          fromArray(SPECIES, weights, at + 3 * NARROW_LAYER_COLUMNS)
+          fromArray(SPECIES, weights, at + 3 * NARROW_LAYER_WIDTH_LIMIT)
               .fma(broadcast(SPECIES, x[k + 3]), sum3);
     }
     sum0.add(sum1).add(sum2.add(sum3)).add(fromArray(SPECIES, bias, column)).intoArray(out, column);
     // The leftover terms are added to the output array directly, because JDK 17 may move a vector
     // that is used in two loops to the heap.
     for (int k = whole; k < count; k++) {
-      fromArray(SPECIES, weights, k * NARROW_LAYER_COLUMNS + column)
+      fromArray(SPECIES, weights, k * NARROW_LAYER_WIDTH_LIMIT + column)
           .fma(broadcast(SPECIES, x[k]), fromArray(SPECIES, out, column))
           .intoArray(out, column);
     }

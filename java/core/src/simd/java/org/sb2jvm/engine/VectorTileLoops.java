@@ -2,10 +2,10 @@ package org.sb2jvm.engine;
 
 import static jdk.incubator.vector.FloatVector.broadcast;
 import static jdk.incubator.vector.FloatVector.fromArray;
-import static org.sb2jvm.engine.VectorFiveRowProduct.LINE;
+import static org.sb2jvm.engine.VectorFiveRowProduct.SCRATCH_ROW_STRIDE;
 import static org.sb2jvm.engine.VectorKernels.LANES;
 import static org.sb2jvm.engine.VectorKernels.SPECIES;
-import static org.sb2jvm.engine.VectorWarmUp.EMPTY_CALL;
+import static org.sb2jvm.engine.VectorWarmUp.NO_OP_LENGTH_MARKER;
 
 import jdk.incubator.vector.FloatVector;
 
@@ -25,7 +25,7 @@ final class VectorTileLoops {
    * Computes 64 output columns for five rows, in the 32 registers of AVX-512. A relu cannot be
    * fused into this method: the JIT would stop inlining, and allocate the vectors as objects.
    */
-  static void computeFourVectors(
+  static void computeFourOutputVectors(
       float[] weights,
       int start,
       int[] inputs,
@@ -36,7 +36,7 @@ final class VectorTileLoops {
       float[] out,
       int[] targets,
       int column) {
-    if (count == EMPTY_CALL) {
+    if (count == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector a0 = fromArray(SPECIES, initial, origins[0] + column);
@@ -71,22 +71,22 @@ final class VectorTileLoops {
       b0 = value.fma(b, b0);
       c0 = value.fma(c, c0);
       d0 = value.fma(d, d0);
-      value = broadcast(SPECIES, x[k + LINE]);
+      value = broadcast(SPECIES, x[k + SCRATCH_ROW_STRIDE]);
       a1 = value.fma(a, a1);
       b1 = value.fma(b, b1);
       c1 = value.fma(c, c1);
       d1 = value.fma(d, d1);
-      value = broadcast(SPECIES, x[k + 2 * LINE]);
+      value = broadcast(SPECIES, x[k + 2 * SCRATCH_ROW_STRIDE]);
       a2 = value.fma(a, a2);
       b2 = value.fma(b, b2);
       c2 = value.fma(c, c2);
       d2 = value.fma(d, d2);
-      value = broadcast(SPECIES, x[k + 3 * LINE]);
+      value = broadcast(SPECIES, x[k + 3 * SCRATCH_ROW_STRIDE]);
       a3 = value.fma(a, a3);
       b3 = value.fma(b, b3);
       c3 = value.fma(c, c3);
       d3 = value.fma(d, d3);
-      value = broadcast(SPECIES, x[k + 4 * LINE]);
+      value = broadcast(SPECIES, x[k + 4 * SCRATCH_ROW_STRIDE]);
       a4 = value.fma(a, a4);
       b4 = value.fma(b, b4);
       c4 = value.fma(c, c4);
@@ -114,7 +114,7 @@ final class VectorTileLoops {
     d4.intoArray(out, targets[4] + column + 3 * LANES);
   }
 
-  static void computeTwoVectors(
+  static void computeTwoOutputVectors(
       float[] weights,
       int start,
       int stride,
@@ -126,7 +126,7 @@ final class VectorTileLoops {
       float[] out,
       int[] targets,
       int column) {
-    if (count == EMPTY_CALL) {
+    if (count == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector a0 = fromArray(SPECIES, initial, origins[0] + column);
@@ -147,16 +147,16 @@ final class VectorTileLoops {
       FloatVector value = broadcast(SPECIES, x[k]);
       a0 = value.fma(a, a0);
       b0 = value.fma(b, b0);
-      value = broadcast(SPECIES, x[k + LINE]);
+      value = broadcast(SPECIES, x[k + SCRATCH_ROW_STRIDE]);
       a1 = value.fma(a, a1);
       b1 = value.fma(b, b1);
-      value = broadcast(SPECIES, x[k + 2 * LINE]);
+      value = broadcast(SPECIES, x[k + 2 * SCRATCH_ROW_STRIDE]);
       a2 = value.fma(a, a2);
       b2 = value.fma(b, b2);
-      value = broadcast(SPECIES, x[k + 3 * LINE]);
+      value = broadcast(SPECIES, x[k + 3 * SCRATCH_ROW_STRIDE]);
       a3 = value.fma(a, a3);
       b3 = value.fma(b, b3);
-      value = broadcast(SPECIES, x[k + 4 * LINE]);
+      value = broadcast(SPECIES, x[k + 4 * SCRATCH_ROW_STRIDE]);
       a4 = value.fma(a, a4);
       b4 = value.fma(b, b4);
     }
@@ -172,7 +172,7 @@ final class VectorTileLoops {
     b4.intoArray(out, targets[4] + column + LANES);
   }
 
-  static void computeOneVector(
+  static void computeOneOutputVector(
       float[] weights,
       int start,
       int stride,
@@ -184,7 +184,7 @@ final class VectorTileLoops {
       float[] out,
       int[] targets,
       int column) {
-    if (count == EMPTY_CALL) {
+    if (count == NO_OP_LENGTH_MARKER) {
       return;
     }
     FloatVector a0 = fromArray(SPECIES, initial, origins[0] + column);
@@ -198,13 +198,13 @@ final class VectorTileLoops {
       FloatVector a = fromArray(SPECIES, weights, at);
       FloatVector value = broadcast(SPECIES, x[k]);
       a0 = value.fma(a, a0);
-      value = broadcast(SPECIES, x[k + LINE]);
+      value = broadcast(SPECIES, x[k + SCRATCH_ROW_STRIDE]);
       a1 = value.fma(a, a1);
-      value = broadcast(SPECIES, x[k + 2 * LINE]);
+      value = broadcast(SPECIES, x[k + 2 * SCRATCH_ROW_STRIDE]);
       a2 = value.fma(a, a2);
-      value = broadcast(SPECIES, x[k + 3 * LINE]);
+      value = broadcast(SPECIES, x[k + 3 * SCRATCH_ROW_STRIDE]);
       a3 = value.fma(a, a3);
-      value = broadcast(SPECIES, x[k + 4 * LINE]);
+      value = broadcast(SPECIES, x[k + 4 * SCRATCH_ROW_STRIDE]);
       a4 = value.fma(a, a4);
     }
     a0.intoArray(out, targets[0] + column);

@@ -19,11 +19,11 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
    * after some thousands of calls, and such empty calls make no garbage. A few real calls give the
    * JIT the loop's profile.
    */
-  static final int EMPTY_CALL = -1;
+  static final int NO_OP_LENGTH_MARKER = -1;
 
-  private static final int EMPTY_CALLS_A_ROUND = 500;
-  private static final int QUICK_ROUNDS = 12;
-  private static final int FEW_BYTES = 500;
+  private static final int NO_OP_CALLS_PER_ROUND = 500;
+  private static final int ROUNDS_BEFORE_BACKOFF = 12;
+  private static final int MAX_BYTES_ALLOCATED_ONCE_COMPILED = 500;
 
   /**
    * The warm-up stops waiting for the JIT after this long. On JDK 17, some vector loops never stop
@@ -33,7 +33,7 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
   private static final long TIMEOUT_NANOS = 15_000_000_000L;
 
   /** A warm-up call that does real work runs its vector loop for about this many iterations. */
-  private static final int ITERATIONS = 24;
+  private static final int LOOP_ITERATIONS_PER_REAL_CALL = 24;
 
   private volatile Kernels current = this;
   private volatile boolean failed;
@@ -65,7 +65,7 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
   }
 
   @Override
-  Kernels kernelsForNextCall() {
+  Kernels fastestWarmedUpKernels() {
     return current;
   }
 
@@ -103,19 +103,19 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
    */
   private static void callUntilJitCompiled(Consumer<int[]> loop, ThreadMXBean threads, long start)
       throws InterruptedException {
-    int[] idle = new int[EMPTY_CALLS_A_ROUND];
-    Arrays.fill(idle, EMPTY_CALL);
+    int[] idle = new int[NO_OP_CALLS_PER_ROUND];
+    Arrays.fill(idle, NO_OP_LENGTH_MARKER);
     for (int round = 0;
-        round < QUICK_ROUNDS || System.nanoTime() - start < TIMEOUT_NANOS;
+        round < ROUNDS_BEFORE_BACKOFF || System.nanoTime() - start < TIMEOUT_NANOS;
         round++) {
-      int[] real = {ITERATIONS + round % 4};
+      int[] real = {LOOP_ITERATIONS_PER_REAL_CALL + round % 4};
       long before = threads.getCurrentThreadAllocatedBytes();
       loop.accept(real);
-      if (threads.getCurrentThreadAllocatedBytes() - before < FEW_BYTES) {
+      if (threads.getCurrentThreadAllocatedBytes() - before < MAX_BYTES_ALLOCATED_ONCE_COMPILED) {
         return;
       }
       loop.accept(idle);
-      Thread.sleep(1 + 4 * Math.max(0, round - QUICK_ROUNDS));
+      Thread.sleep(1 + 4 * Math.max(0, round - ROUNDS_BEFORE_BACKOFF));
     }
   }
 
@@ -126,21 +126,22 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
    */
   private static List<Consumer<int[]>> vectorLoopCallers() {
     Kernels kernels = new VectorKernels();
-    float[] x = new float[VectorFiveRowProduct.ROWS * VectorFiveRowProduct.LINE];
+    float[] x =
+        new float[VectorFiveRowProduct.ROWS_PER_TILE * VectorFiveRowProduct.SCRATCH_ROW_STRIDE];
     float[] out = new float[x.length];
-    int[] inputs = Shapes.range(ITERATIONS + 4);
-    int[] places = new int[2 * VectorFiveRowProduct.ROWS];
+    int[] inputs = Shapes.range(LOOP_ITERATIONS_PER_REAL_CALL + 4);
+    int[] places = new int[2 * VectorFiveRowProduct.ROWS_PER_TILE];
     return List.of(
         calls -> {
           for (int count : calls) {
-            VectorRowProduct.computeEightVectors(
-                x, 0, 1, x, x, inputListIfEven(inputs, count), count, out, 0);
+            VectorRowProduct.computeEightOutputVectors(
+                x, 0, 1, x, x, indicesIfEven(inputs, count), count, out, 0);
           }
         },
         calls -> {
           for (int count : calls) {
-            VectorRowProduct.computeFourVectors(
-                x, 0, 1, x, x, inputListIfEven(inputs, count), count, out, 0);
+            VectorRowProduct.computeFourOutputVectors(
+                x, 0, 1, x, x, indicesIfEven(inputs, count), count, out, 0);
           }
         },
         calls -> {
@@ -149,78 +150,81 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
           }
         },
         calls -> {
-          if (!VectorFiveRowProduct.WHOLE_PANELS) {
+          if (!VectorFiveRowProduct.FOUR_VECTORS_SPAN_WEIGHT_PANEL) {
             return;
           }
           for (int count : calls) {
-            VectorTileLoops.computeFourVectors(
-                x, 0, inputListIfEven(inputs, count), count, x, x, places, out, places, 0);
+            VectorTileLoops.computeFourOutputVectors(
+                x, 0, indicesIfEven(inputs, count), count, x, x, places, out, places, 0);
           }
         },
         calls -> {
           for (int count : calls) {
-            VectorTileLoops.computeTwoVectors(
-                x, 0, 1, inputListIfEven(inputs, count), count, x, x, places, out, places, 0);
+            VectorTileLoops.computeTwoOutputVectors(
+                x, 0, 1, indicesIfEven(inputs, count), count, x, x, places, out, places, 0);
           }
         },
         calls -> {
           for (int count : calls) {
-            VectorTileLoops.computeOneVector(
-                x, 0, 1, inputListIfEven(inputs, count), count, x, x, places, out, places, 0);
+            VectorTileLoops.computeOneOutputVector(
+                x, 0, 1, indicesIfEven(inputs, count), count, x, x, places, out, places, 0);
           }
         },
         calls -> {
           for (int count : calls) {
-            VectorFiveRowProduct.copyRunOfEachRow(x, places, 0, out, 0, floatCountFor(count));
+            VectorFiveRowProduct.copyContiguousRunOfEachRow(
+                x, places, 0, out, 0, iterationsToFloats(count));
           }
         },
         calls -> {
           for (int count : calls) {
-            VectorFiveRowProduct.sumFiveRows(x, floatCountFor(count), out);
+            VectorFiveRowProduct.sumFiveRows(x, iterationsToFloats(count), out);
           }
         },
         calls -> {
           for (int count : calls) {
-            VectorKernels.relu(out, 0, floatCountFor(count));
+            VectorKernels.relu(out, 0, iterationsToFloats(count));
           }
         },
         calls -> {
           for (int count : calls) {
-            kernels.tanh(x, 1, 0, out, floatCountFor(count));
+            kernels.tanh(x, 1, 0, out, iterationsToFloats(count));
           }
         },
         calls -> {
           for (int count : calls) {
-            kernels.clip(x, 0, 1, out, floatCountFor(count));
+            kernels.clip(x, 0, 1, out, iterationsToFloats(count));
           }
         },
         calls -> {
           for (int count : calls) {
-            kernels.add(x, x, out, floatCountFor(count));
+            kernels.add(x, x, out, iterationsToFloats(count));
           }
         },
         calls -> {
           for (int count : calls) {
-            kernels.subtract(x, x, out, floatCountFor(count));
+            kernels.subtract(x, x, out, iterationsToFloats(count));
           }
         },
         calls -> {
           for (int count : calls) {
-            kernels.multiplyElementwise(x, x, out, floatCountFor(count));
+            kernels.multiplyElementwise(x, x, out, iterationsToFloats(count));
           }
         },
         calls -> {
           for (int count : calls) {
-            kernels.divide(x, x, out, floatCountFor(count));
+            kernels.divide(x, x, out, iterationsToFloats(count));
           }
         });
   }
 
-  private static int[] inputListIfEven(int[] inputs, int iterations) {
+  private static int[] indicesIfEven(int[] inputs, int iterations) {
     return iterations % 2 == 0 ? inputs : null;
   }
 
-  private static int floatCountFor(int iterations) {
-    return iterations == EMPTY_CALL ? EMPTY_CALL : iterations * VectorKernels.LANES;
+  private static int iterationsToFloats(int iterations) {
+    return iterations == NO_OP_LENGTH_MARKER
+        ? NO_OP_LENGTH_MARKER
+        : iterations * VectorKernels.LANES;
   }
 }

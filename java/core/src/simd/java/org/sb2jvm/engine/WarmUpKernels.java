@@ -9,7 +9,7 @@ import java.util.Arrays;
  */
 class WarmUpKernels extends FmaKernels {
   @Override
-  int[] batchGroupSizes() {
+  int[] preferredRowGroupSizes() {
     return new int[] {65, 30, 10, 5, 4, 3};
   }
 
@@ -37,7 +37,7 @@ class WarmUpKernels extends FmaKernels {
   }
 
   @Override
-  boolean prefersWiderProduct(int rows, int depth, int width, boolean sparse) {
+  boolean prefersMoreOutputColumns(int rows, int depth, int width, boolean sparse) {
     return false;
   }
 
@@ -47,7 +47,7 @@ class WarmUpKernels extends FmaKernels {
    * before.
    */
   static boolean usesFourPartialSums(MatrixProduct product) {
-    return product.singleRow && product.width < MatrixProduct.NARROW_LAYER_COLUMNS;
+    return product.singleRow && product.width < MatrixProduct.NARROW_LAYER_WIDTH_LIMIT;
   }
 
   @Override
@@ -65,11 +65,12 @@ class WarmUpKernels extends FmaKernels {
       Arrays.fill(sums, 0, 4, 0);
       for (int k = 0; k < whole; k++) {
         sums[k % 4] =
-            Math.fma(x[k], weights[k * MatrixProduct.NARROW_LAYER_COLUMNS + column], sums[k % 4]);
+            Math.fma(
+                x[k], weights[k * MatrixProduct.NARROW_LAYER_WIDTH_LIMIT + column], sums[k % 4]);
       }
       float total = sums[0] + sums[1] + (sums[2] + sums[3]) + product.bias[column];
       for (int k = whole; k < product.depth; k++) {
-        total = Math.fma(x[k], weights[k * MatrixProduct.NARROW_LAYER_COLUMNS + column], total);
+        total = Math.fma(x[k], weights[k * MatrixProduct.NARROW_LAYER_WIDTH_LIMIT + column], total);
       }
       out[column] = total;
     }

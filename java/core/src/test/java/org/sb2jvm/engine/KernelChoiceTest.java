@@ -56,7 +56,7 @@ class KernelChoiceTest {
     Program program =
         graph
             .setOutput(graph.addDenseLayer(random, hidden, 40, 4), 4)
-            .planProgram(KernelChoice.BEST);
+            .planProgram(KernelChoice.FASTEST_KERNELS);
     Workspace workspace = program.newWorkspace();
     float[][][] x = new float[1][12][];
     Arrays.setAll(x[0], row -> TestGraphBuilder.randomNumbers(random, 24, 1));
@@ -79,7 +79,7 @@ class KernelChoiceTest {
     // The limit shows that the JIT has compiled the vector loops: uncompiled, they would allocate a
     // hundred times as much.
     assertTrue(garbage < 1_000_000, garbage + " bytes");
-    Kernels kernels = KernelChoice.BEST.kernelsForNextCall();
+    Kernels kernels = KernelChoice.FASTEST_KERNELS.fastestWarmedUpKernels();
     KernelsTest test = new KernelsTest(kernels);
     test.multipliesOneRow();
     test.multipliesBatches();

@@ -100,7 +100,7 @@ class KernelsTest {
             graph.addIntConstant(96),
             graph.addIntConstant(1));
     graph.setOutput(graph.addNode("Tanh", gate), 64);
-    float[][] x = new float[kernels.batchGroupSizes()[0]][];
+    float[][] x = new float[kernels.preferredRowGroupSizes()[0]][];
     Arrays.setAll(x, row -> randomNumbers(depth));
 
     float[][] y = graph.runBatch(kernels, x);
@@ -151,7 +151,7 @@ class KernelsTest {
       TestGraphBuilder graph = new TestGraphBuilder(1);
       String product = graph.addNode("Gemm", X, graph.addFloatConstant(weights, 1, width));
       graph.setOutput(graph.addNode("Add", graph.addNode("Relu", product), product), width);
-      float[][] x = new float[kernels.batchGroupSizes()[0]][];
+      float[][] x = new float[kernels.preferredRowGroupSizes()[0]][];
       Arrays.setAll(x, row -> row == 3 ? new float[] {Float.NaN} : randomNumbers(1));
 
       float[][] y = graph.runBatch(kernels, x);
@@ -409,12 +409,14 @@ class KernelsTest {
   void tanhNeverPassesOne() {
     int first = Float.floatToIntBits(7.5f);
     float[] x =
-        new float[Kernels.paddedLength(Float.floatToIntBits(TanhApproximation.LIMIT) - first + 1)];
+        new float
+            [Kernels.paddedLength(
+                Float.floatToIntBits(TanhApproximation.MAX_INPUT_MAGNITUDE) - first + 1)];
     for (int i = 0; i < x.length; i++) {
       x[i] = Float.intBitsToFloat(first + i);
     }
     float[] y = new float[x.length];
-    kernels.tanh(x, 1, 0, y, x.length - Kernels.PADDING + 1);
+    kernels.tanh(x, 1, 0, y, x.length - Kernels.ARRAY_PADDING_FLOATS + 1);
     for (float value : y) {
       assertTrue(value <= 1);
     }
@@ -423,7 +425,8 @@ class KernelsTest {
   @Test
   void tanhAndSigmoidSaturateExactly() {
     float[] x =
-        Arrays.copyOf(new float[] {Float.NEGATIVE_INFINITY, -20, 0, 20, 3e38f}, Kernels.PADDING);
+        Arrays.copyOf(
+            new float[] {Float.NEGATIVE_INFINITY, -20, 0, 20, 3e38f}, Kernels.ARRAY_PADDING_FLOATS);
     float[] y = new float[x.length];
     kernels.tanh(x, 1, 0, y, 5);
     assertArrayEquals(new float[] {-1, -1, 0, 1, 1}, Arrays.copyOf(y, 5));
@@ -454,7 +457,7 @@ class KernelsTest {
           width);
       float[][] cases = {{infinity, 1}, {0, infinity}, {infinity, infinity}, {-infinity, 2}};
       float[] expected = {infinity, -infinity, Float.NaN, -2};
-      float[][] rows = new float[kernels.batchGroupSizes()[0]][];
+      float[][] rows = new float[kernels.preferredRowGroupSizes()[0]][];
       Arrays.setAll(rows, row -> cases[row % cases.length]);
       float[][] batch = graph.runBatch(kernels, rows);
       for (int i = 0; i < cases.length; i++) {

@@ -29,7 +29,7 @@ class MemoryTest {
 
     long before = THREADS.getCurrentThreadAllocatedBytes();
     Program other = Program.plan(file, List.of(X), List.of("y"));
-    other.planForGroup(other.groupSizes.length - 1);
+    other.planForRowGroup(other.groupSizes.length - 1);
     long allocated = THREADS.getCurrentThreadAllocatedBytes() - before;
 
     assertTrue(allocated < 1_000_000, "Each layer has 4 MB, and planning took " + allocated);
@@ -81,7 +81,9 @@ class MemoryTest {
   void aDroppedWorkspaceIsCollected() {
     TestGraphBuilder graph = new TestGraphBuilder(8);
     Program program =
-        graph.setOutput(graph.addDenseLayer(random, X, 8, 8), 8).planProgram(KernelChoice.BEST);
+        graph
+            .setOutput(graph.addDenseLayer(random, X, 8, 8), 8)
+            .planProgram(KernelChoice.FASTEST_KERNELS);
     WeakReference<Workspace> dropped = new WeakReference<>(program.newWorkspace());
     System.gc();
     assertNull(dropped.get());

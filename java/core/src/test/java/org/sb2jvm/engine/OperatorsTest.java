@@ -28,7 +28,7 @@ class OperatorsTest {
       assertArrayEquals(expected, graph.run(kernels, x), 1e-6f);
       // The batch's other rows are all NaN, which would show in the tested row if rows leaked into
       // each other.
-      float[][] rows = new float[kernels.batchGroupSizes()[0]][x.length];
+      float[][] rows = new float[kernels.preferredRowGroupSizes()[0]][x.length];
       Arrays.stream(rows).forEach(row -> Arrays.fill(row, NAN));
       rows[7] = x;
       assertArrayEquals(expected, graph.runBatch(kernels, rows)[7], 1e-6f);

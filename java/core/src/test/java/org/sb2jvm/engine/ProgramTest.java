@@ -18,7 +18,9 @@ class ProgramTest {
     TestGraphBuilder graph = new TestGraphBuilder(4);
     graph.setOutput(build.apply(graph), 4);
     String message =
-        assertThrows(UnsupportedModelException.class, () -> graph.planProgram(KernelChoice.BEST))
+        assertThrows(
+                UnsupportedModelException.class,
+                () -> graph.planProgram(KernelChoice.FASTEST_KERNELS))
             .getMessage();
     assertTrue(message.contains(cause), message);
   }
@@ -102,9 +104,10 @@ class ProgramTest {
     int length =
         new TestGraphBuilder(1 << 24).setOutput(X, 1 << 24).toModelProto().toBytes().length;
     int widest = (int) (Budget.MAX_NUMBERS + length - 2) / 4;
-    new TestGraphBuilder(widest).setOutput(X, widest).planProgram(KernelChoice.BEST);
+    new TestGraphBuilder(widest).setOutput(X, widest).planProgram(KernelChoice.FASTEST_KERNELS);
     TestGraphBuilder wider = new TestGraphBuilder(widest + 1).setOutput(X, widest + 1);
-    assertThrows(UnsupportedModelException.class, () -> wider.planProgram(KernelChoice.BEST));
+    assertThrows(
+        UnsupportedModelException.class, () -> wider.planProgram(KernelChoice.FASTEST_KERNELS));
   }
 
   @Test
@@ -117,7 +120,7 @@ class ProgramTest {
         i -> graph.addNode("Slice", X, graph.addIntConstant(i), graph.addIntConstant(i + 1), axis));
     graph.setOutput(graph.addNode("Concat", Map.of("axis", 1), fields), 10_000);
     float[] x = TestGraphBuilder.randomNumbers(new Random(0), 10_000, 1);
-    assertArrayEquals(x, graph.run(KernelChoice.BEST, x));
+    assertArrayEquals(x, graph.run(KernelChoice.FASTEST_KERNELS, x));
   }
 
   private static String doubleWidthRepeatedly(TestGraphBuilder graph, int times) {
@@ -133,7 +136,8 @@ class ProgramTest {
     TestGraphBuilder graph = new TestGraphBuilder(1);
     graph.addNode("Tan", X);
     assertArrayEquals(
-        new float[] {-2}, graph.setOutput(graph.addNode("Neg", X), 1).run(KernelChoice.BEST, 2));
+        new float[] {-2},
+        graph.setOutput(graph.addNode("Neg", X), 1).run(KernelChoice.FASTEST_KERNELS, 2));
   }
 
   @Test
@@ -148,7 +152,7 @@ class ProgramTest {
     both.run(new float[][] {{1, 2}, {10, 20}}, y);
 
     assertArrayEquals(new float[] {11, 22}, y[0]);
-    assertArrayEquals(new float[] {1, 2}, graph.run(KernelChoice.BEST, 1, 2));
+    assertArrayEquals(new float[] {1, 2}, graph.run(KernelChoice.FASTEST_KERNELS, 1, 2));
   }
 
   @Test
@@ -157,6 +161,6 @@ class ProgramTest {
     graph.setOutput(graph.addNode("Reshape", X, graph.addIntConstant(1, 2)), 2);
     float[][] rows = new float[200][];
     Arrays.setAll(rows, row -> new float[] {row, -row});
-    assertArrayEquals(rows, graph.runBatch(KernelChoice.BEST, rows));
+    assertArrayEquals(rows, graph.runBatch(KernelChoice.FASTEST_KERNELS, rows));
   }
 }

@@ -16,17 +16,17 @@ import java.util.Set;
  */
 final class InputDefaults {
   // These are the numbers of the fields in onnx.proto.
-  private static final int MODEL_GRAPH = 7;
-  private static final int GRAPH_INITIALIZER = 5;
-  private static final int GRAPH_INPUT = 11;
-  private static final int GRAPH_RESERVED = 3;
-  private static final int TENSOR_NAME = 8;
-  private static final int VALUE_INFO_NAME = 1;
+  private static final int MODEL_GRAPH_FIELD = 7;
+  private static final int GRAPH_INITIALIZER_FIELD = 5;
+  private static final int GRAPH_INPUT_FIELD = 11;
+  private static final int GRAPH_RESERVED_FIELD = 3;
+  private static final int TENSOR_NAME_FIELD = 8;
+  private static final int VALUE_INFO_NAME_FIELD = 1;
 
   // These are protobuf's wire types.
-  private static final int VARINT = 0;
-  private static final int FIXED_64 = 1;
-  private static final int LENGTH_DELIMITED = 2;
+  private static final int WIRE_TYPE_VARINT = 0;
+  private static final int WIRE_TYPE_FIXED64 = 1;
+  private static final int WIRE_TYPE_LENGTH_DELIMITED = 2;
 
   /**
    * Locates a length-delimited protobuf field: the position of its tag, and the range of its
@@ -53,17 +53,17 @@ final class InputDefaults {
   static byte[] removeInputDefaults(byte[] model) {
     byte[] result = model;
     for (ProtobufFieldSpan graph :
-        findFields(model, new ProtobufFieldSpan(0, 0, model.length), MODEL_GRAPH)) {
+        findFields(model, new ProtobufFieldSpan(0, 0, model.length), MODEL_GRAPH_FIELD)) {
       Set<String> inputs = new HashSet<>();
-      for (ProtobufFieldSpan input : findFields(model, graph, GRAPH_INPUT)) {
-        inputs.add(readStringField(model, input, VALUE_INFO_NAME));
+      for (ProtobufFieldSpan input : findFields(model, graph, GRAPH_INPUT_FIELD)) {
+        inputs.add(readStringField(model, input, VALUE_INFO_NAME_FIELD));
       }
-      for (ProtobufFieldSpan initializer : findFields(model, graph, GRAPH_INITIALIZER)) {
-        if (inputs.contains(readStringField(model, initializer, TENSOR_NAME))) {
+      for (ProtobufFieldSpan initializer : findFields(model, graph, GRAPH_INITIALIZER_FIELD)) {
+        if (inputs.contains(readStringField(model, initializer, TENSOR_NAME_FIELD))) {
           result = result == model ? model.clone() : result;
           // The default value is removed by giving its protobuf field a reserved number. Parsers
           // then skip it, and no enclosing length has to change.
-          result[initializer.tag] = GRAPH_RESERVED << 3 | LENGTH_DELIMITED;
+          result[initializer.tag] = GRAPH_RESERVED_FIELD << 3 | WIRE_TYPE_LENGTH_DELIMITED;
         }
       }
     }
@@ -90,7 +90,7 @@ final class InputDefaults {
       int tagPosition = bytes.position();
       long tag = readVarint(bytes);
       int length = readContentLength(bytes, (int) tag & 7);
-      if (tag == (number << 3 | LENGTH_DELIMITED)) {
+      if (tag == (number << 3 | WIRE_TYPE_LENGTH_DELIMITED)) {
         found.add(new ProtobufFieldSpan(tagPosition, bytes.position(), bytes.position() + length));
       }
       bytes.position(bytes.position() + length);
@@ -104,12 +104,12 @@ final class InputDefaults {
    */
   private static int readContentLength(ByteBuffer bytes, int wireType) {
     switch (wireType) {
-      case VARINT:
+      case WIRE_TYPE_VARINT:
         readVarint(bytes);
         return 0;
-      case LENGTH_DELIMITED:
+      case WIRE_TYPE_LENGTH_DELIMITED:
         return (int) readVarint(bytes);
-      case FIXED_64:
+      case WIRE_TYPE_FIXED64:
         return Long.BYTES;
       default:
         return Integer.BYTES;

@@ -79,15 +79,15 @@ final class OnnxRuntimeBackend implements Backend {
   @Override
   public Evaluator newEvaluator(List<String> given, List<String> wanted) {
     // The graph inputs that the caller does not supply come last, and stay zeros.
-    Map<String, Integer> fed = selectWidths(inputs, given);
+    Map<String, Integer> fed = widthsOfNamedTensors(inputs, given);
     fed.putAll(inputs);
     return new OnnxRuntimeEvaluator(
         session,
         new ReusableTensors(environment, fed),
-        new ReusableTensors(environment, selectWidths(outputs, wanted)));
+        new ReusableTensors(environment, widthsOfNamedTensors(outputs, wanted)));
   }
 
-  private static Map<String, Integer> selectWidths(
+  private static Map<String, Integer> widthsOfNamedTensors(
       Map<String, Integer> widths, List<String> names) {
     Map<String, Integer> selected = new LinkedHashMap<>();
     names.forEach(name -> selected.put(name, widths.get(name)));

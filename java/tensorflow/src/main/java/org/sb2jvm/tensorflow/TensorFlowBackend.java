@@ -27,9 +27,9 @@ final class TensorFlowBackend implements Backend {
    * A SavedModel that takes the optional input {@code obs_low}, for the extra digits of doubles,
    * has a signature of this name beside {@code serving_default}.
    */
-  private static final String WIDE_KEY = "wide";
+  private static final String DOUBLE_OBS_SIGNATURE_KEY = "wide";
 
-  private static final ConfigProto CONFIG =
+  private static final ConfigProto SESSION_CONFIG =
       ConfigProto.newBuilder()
           // GPUs are disabled, because they would round matrix products to TensorFloat-32 and
           // change the actions.
@@ -59,7 +59,10 @@ final class TensorFlowBackend implements Backend {
       throw toPolicyException(e);
     }
     Map<String, SignatureDef> signatures = bundle.metaGraphDef().getSignatureDefMap();
-    String key = signatures.containsKey(WIDE_KEY) ? WIDE_KEY : Signature.DEFAULT_KEY;
+    String key =
+        signatures.containsKey(DOUBLE_OBS_SIGNATURE_KEY)
+            ? DOUBLE_OBS_SIGNATURE_KEY
+            : Signature.DEFAULT_KEY;
     signature = signatures.getOrDefault(key, SignatureDef.getDefaultInstance());
   }
 
@@ -73,7 +76,7 @@ final class TensorFlowBackend implements Backend {
     Path file = folder.resolve("saved_model.pb");
     try {
       Files.write(file, model);
-      return SavedModelBundle.loader(folder.toString()).withConfigProto(CONFIG).load();
+      return SavedModelBundle.loader(folder.toString()).withConfigProto(SESSION_CONFIG).load();
     } finally {
       Files.deleteIfExists(file);
       Files.delete(folder);

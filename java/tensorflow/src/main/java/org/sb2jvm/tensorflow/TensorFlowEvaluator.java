@@ -24,7 +24,7 @@ import org.tensorflow.types.TFloat32;
  * output. It holds no tensor between calls.
  */
 final class TensorFlowEvaluator implements Evaluator {
-  private static final RunOptions ON_CALLING_THREAD =
+  private static final RunOptions CALLING_THREAD_RUN_OPTIONS =
       RunOptions.newBuilder().setInterOpThreadPool(-1).build();
 
   private final Session session;
@@ -65,7 +65,7 @@ final class TensorFlowEvaluator implements Evaluator {
   public void runBatch(float[][][] inputs, float[][][] outputs, int rows) {
     List<Tensor> tensors = new ArrayList<>();
     try {
-      Session.Runner runner = session.runner().setOptions(ON_CALLING_THREAD);
+      Session.Runner runner = session.runner().setOptions(CALLING_THREAD_RUN_OPTIONS);
       for (int i = 0; i < feeds.size(); i++) {
         tensors.add(toTensor(i < inputs.length ? inputs[i] : null, rows, feedWidths.get(i)));
         runner.feed(feeds.get(i), tensors.get(i));

@@ -7,20 +7,20 @@ import java.util.List;
  * have many constant entries: a sensor at its limit, a contact that good play avoids, a goal that
  * is set once an episode.
  */
-final class ConstantEntries {
+final class ConstantEntryDetector {
   private static final int MIN_OBSERVATIONS = 50;
 
   /**
    * A constant observation entry is suspect once it would have changed this many times at the rate
    * seen in recorded play.
    */
-  private static final int MIN_MISSED_CHANGES = 50;
+  private static final int MIN_EXPECTED_CHANGES_TO_REPORT = 50;
 
   /**
    * An observation entry that changed at less than this share of the recorded steps may stay
    * constant without being wrong.
    */
-  private static final double RARELY_CHANGING_SHARE_OF_STEPS = 0.02;
+  private static final double MAX_CHANGE_RATE_OF_RARE_ENTRY = 0.02;
 
   /**
    * This many observations span several episodes, so even a goal that is set once an episode should
@@ -32,17 +32,17 @@ final class ConstantEntries {
    * Normalisers add an epsilon or start from a variance of 1, so they store a standard deviation of
    * up to this much for a constant entry.
    */
-  private static final double DEVIATION_OF_A_CONSTANT = 5e-3;
+  private static final double MAX_STD_OF_CONSTANT_ENTRY = 5e-3;
 
   /**
    * Stable-Baselines 2's DDPG stores no standard deviation below 0.1, even for a constant entry.
    */
-  private static final double DEVIATION_FLOOR = 0.1001;
+  private static final double SB2_DDPG_STD_FLOOR = 0.1001;
 
   private int unexplainedCount;
   private boolean allConstant = true;
 
-  ConstantEntries(List<EntryStats> entries) {
+  ConstantEntryDetector(List<EntryStats> entries) {
     for (EntryStats entry : entries) {
       unexplainedCount += isConstantWithoutReason(entry) ? 1 : 0;
       allConstant &= entry.isConstant();
@@ -50,7 +50,7 @@ final class ConstantEntries {
   }
 
   static boolean variedInTraining(Moments training) {
-    return training.std > DEVIATION_OF_A_CONSTANT;
+    return training.std > MAX_STD_OF_CONSTANT_ENTRY;
   }
 
   /** Returns whether an observation entry never changed although it should have. */
@@ -58,7 +58,7 @@ final class ConstantEntries {
     if (!entry.isConstant() || entry.observationCount() < MIN_OBSERVATIONS) {
       return false;
     }
-    if (entry.coversImage()) {
+    if (entry.isWholeImage()) {
       return allConstant || entry.observationCount() >= STEPS_IN_SEVERAL_EPISODES;
     }
     ExpectedEntryStats reference = entry.reference;
@@ -67,7 +67,8 @@ final class ConstantEntries {
       // A constant 1 is excused, because a distance sensor that sees nothing stays at 1.
       boolean saturated = entry.least == 1;
       boolean overdue =
-          changes > RARELY_CHANGING_SHARE_OF_STEPS && changes * entry.count > MIN_MISSED_CHANGES;
+          changes > MAX_CHANGE_RATE_OF_RARE_ENTRY
+              && changes * entry.count > MIN_EXPECTED_CHANGES_TO_REPORT;
       return changes > 0.5 || (overdue && !saturated);
     }
     if (!isConstantWithoutReason(entry)) {
@@ -85,7 +86,7 @@ final class ConstantEntries {
    * constant in training.
    */
   private static boolean isConstantWithoutReason(EntryStats entry) {
-    if (!entry.isConstant() || !entry.isBox() || entry.coversImage()) {
+    if (!entry.isConstant() || !entry.isBox() || entry.isWholeImage()) {
       return false;
     }
     double value = entry.least;
@@ -95,8 +96,8 @@ final class ConstantEntries {
     }
     boolean saturated =
         value != 0 && (Math.abs(value) == 1 || entry.bounds.equalsDeclaredBound(value));
-    boolean floored = (float) value == training.mean && training.std < DEVIATION_FLOOR;
+    boolean floored = (float) value == training.mean && training.std < SB2_DDPG_STD_FLOOR;
     boolean asInTraining = floored || !variedInTraining(training);
-    return !saturated && !asInTraining && !training.fitBinaryValues();
+    return !saturated && !asInTraining && !training.areConsistentWithBinaryValues();
   }
 }

@@ -13,21 +13,21 @@ import java.util.Map;
  * Reads typed values from the keys of an export's metadata that share a prefix. The error for a bad
  * value names its key.
  */
-final class MetadataKeys {
+final class MetadataReader {
   private final Map<String, String> values;
   private final String prefix;
 
-  MetadataKeys(Map<String, String> values) {
+  MetadataReader(Map<String, String> values) {
     this(values, "sb2jvm.");
   }
 
-  private MetadataKeys(Map<String, String> values, String prefix) {
+  private MetadataReader(Map<String, String> values, String prefix) {
     this.values = values;
     this.prefix = prefix;
   }
 
-  MetadataKeys withPrefix(String name) {
-    return new MetadataKeys(values, prefix.concat(name).concat("."));
+  MetadataReader withPrefix(String name) {
+    return new MetadataReader(values, prefix.concat(name).concat("."));
   }
 
   boolean hasKey(String key) {
@@ -55,7 +55,7 @@ final class MetadataKeys {
    * is absent.
    */
   List<String> readNumberedTexts(String name) {
-    MetadataKeys section = withPrefix(name);
+    MetadataReader section = withPrefix(name);
     List<String> texts = new ArrayList<>();
     while (section.hasKey(Integer.toString(texts.size()))) {
       texts.add(section.readText(Integer.toString(texts.size())));
@@ -89,15 +89,15 @@ final class MetadataKeys {
     return pairs;
   }
 
-  int readCount(String key) {
-    return readCount(key, readText(key));
+  int readNonNegativeInt(String key) {
+    return readNonNegativeInt(key, readText(key));
   }
 
   /**
    * Parses one part of a key's value as a whole number of at least 0. The key only names the value
    * in an error.
    */
-  int readCount(String key, String part) {
+  int readNonNegativeInt(String key, String part) {
     int count;
     try {
       count = Integer.parseInt(part);

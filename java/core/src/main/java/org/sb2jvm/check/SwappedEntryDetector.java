@@ -10,52 +10,52 @@ import java.util.Set;
  * Finds pairs of observation entries that look swapped: each has the statistics that are expected
  * of the other.
  */
-final class SwappedEntries {
+final class SwappedEntryDetector {
   private static final int MIN_OBSERVATIONS = 20;
-  private static final int MIN_OBSERVATIONS_WITHOUT_FINDING = 200;
+  private static final int MIN_OBSERVATIONS_FOR_SWAP_ALONE = 200;
 
   /**
-   * If more observation entries than this look somewhat wrong, a swap must fit proportionally
-   * better to be reported.
+   * If more observation entries than this look somewhat wrong, the misfit that a swap may leave
+   * shrinks in proportion to their count.
    */
-  private static final double FEW_CANDIDATES = 8;
+  private static final double MAX_CANDIDATES_BEFORE_TIGHTENING = 8;
 
   /**
    * An observation entry can be part of a swap only if its {@linkplain
    * Moments#bhattacharyyaDistance Bhattacharyya distance} from its expected statistics exceeds
    * this.
    */
-  private static final double MIN_MISFIT_IN_OWN_PLACE = 0.08;
+  private static final double MIN_MISFIT_OF_SWAP_CANDIDATE = 0.08;
 
   /**
-   * An entry's distance from its expected statistics is capped at this value. A larger one is no
-   * more evidence of a swap, since any wrong entry has it.
+   * An entry's misfit, its Bhattacharyya distance from its expected statistics, is capped at this
+   * value. A larger one is no more evidence of a swap, since any wrong entry has it.
    */
-  private static final double MAX_MISFIT_IN_OWN_PLACE = 1.5;
+  private static final double OWN_STATS_MISFIT_CAP = 1.5;
 
   /**
    * To report a swap of two entries that pass the other checks, one must lie this many standard
    * deviations from its expected mean.
    */
-  private static final double MIN_DISTANCE = 2;
+  private static final double MIN_STDS_FROM_EXPECTED_MEAN = 2;
 
   /**
    * An observation entry that lies this many standard deviations from its expected mean is strong
    * evidence of a mistake.
    */
-  private static final double STRONG_DISTANCE = 3;
+  private static final double MIN_STDS_FOR_STRONG_EVIDENCE = 3;
 
   /**
    * Two entries that pass the other checks count as swapped if swapping them back leaves less than
    * this share of their distance from the expected statistics.
    */
-  private static final double MAX_DISTANCE_SHARE_AFTER_CLEAR_SWAP = 0.15;
+  private static final double MAX_MISFIT_SHARE_LEFT_BY_CLEAR_SWAP = 0.15;
 
   /**
    * An entry that already looks wrong counts as swapped with another if swapping them back leaves
    * less than this share of their distance from the expected statistics.
    */
-  private static final double MAX_DISTANCE_SHARE_AFTER_LIKELY_SWAP = 0.3;
+  private static final double MAX_MISFIT_SHARE_LEFT_BY_LIKELY_SWAP = 0.3;
 
   private final Set<EntryStats> candidates = new LinkedHashSet<>();
   private final Map<EntryStats, EntryStats> partners = new HashMap<>();
@@ -64,24 +64,26 @@ final class SwappedEntries {
    * Finds the swaps of observation entries that are clear even though neither entry looks wrong by
    * itself.
    */
-  SwappedEntries(List<EntryStats> entries) {
+  SwappedEntryDetector(List<EntryStats> entries) {
     for (EntryStats entry : entries) {
       boolean comparable = entry.isBox() && entry.reference.expected != null && !entry.isConstant();
       if (!comparable || entry.count < MIN_OBSERVATIONS || entry.isBinaryAsExpected()) {
         continue;
       }
-      if (misfitInOwnPlace(entry) > MIN_MISFIT_IN_OWN_PLACE) {
+      if (misfitToOwnExpectedStats(entry) > MIN_MISFIT_OF_SWAP_CANDIDATE) {
         candidates.add(entry);
       }
     }
     // The more entries look somewhat wrong, the likelier two of them look swapped by chance, so the
     // threshold tightens.
     double mostLeft =
-        MAX_DISTANCE_SHARE_AFTER_CLEAR_SWAP * Math.min(1, FEW_CANDIDATES / candidates.size());
+        MAX_MISFIT_SHARE_LEFT_BY_CLEAR_SWAP
+            * Math.min(1, MAX_CANDIDATES_BEFORE_TIGHTENING / candidates.size());
     for (EntryStats entry : candidates) {
       boolean isOff =
-          entry.moments().standardizedDistanceFrom(entry.reference.expected) > MIN_DISTANCE;
-      if (isOff && entry.changesOften() && entry.count >= MIN_OBSERVATIONS_WITHOUT_FINDING) {
+          entry.moments().standardizedDistanceFrom(entry.reference.expected)
+              > MIN_STDS_FROM_EXPECTED_MEAN;
+      if (isOff && entry.changesOften() && entry.count >= MIN_OBSERVATIONS_FOR_SWAP_ALONE) {
         pairWithBestPartner(entry, mostLeft);
       }
     }
@@ -93,7 +95,7 @@ final class SwappedEntries {
    */
   void searchPartnerOfWrongEntry(EntryStats entry) {
     if (candidates.contains(entry)) {
-      pairWithBestPartner(entry, MAX_DISTANCE_SHARE_AFTER_LIKELY_SWAP);
+      pairWithBestPartner(entry, MAX_MISFIT_SHARE_LEFT_BY_LIKELY_SWAP);
     }
   }
 
@@ -113,7 +115,8 @@ final class SwappedEntries {
       return;
     }
     boolean strong =
-        entry.moments().standardizedDistanceFrom(entry.reference.expected) > STRONG_DISTANCE;
+        entry.moments().standardizedDistanceFrom(entry.reference.expected)
+            > MIN_STDS_FOR_STRONG_EVIDENCE;
     EntryStats best = null;
     double leastLeft = mostLeft;
     for (EntryStats other : candidates) {
@@ -121,8 +124,11 @@ final class SwappedEntries {
         continue;
       }
       double swapped =
-          Math.max(misfitInPlaceOf(entry, other, strong), misfitInPlaceOf(other, entry, strong));
-      double left = swapped / Math.min(misfitInOwnPlace(entry), misfitInOwnPlace(other));
+          Math.max(
+              misfitToExpectedStatsOf(entry, other, strong),
+              misfitToExpectedStatsOf(other, entry, strong));
+      double left =
+          swapped / Math.min(misfitToOwnExpectedStats(entry), misfitToOwnExpectedStats(other));
       if (left < leastLeft) {
         best = other;
         leastLeft = left;
@@ -134,16 +140,16 @@ final class SwappedEntries {
     }
   }
 
-  private static double misfitInOwnPlace(EntryStats entry) {
+  private static double misfitToOwnExpectedStats(EntryStats entry) {
     return Math.min(
-        entry.moments().bhattacharyyaDistance(entry.reference.expected), MAX_MISFIT_IN_OWN_PLACE);
+        entry.moments().bhattacharyyaDistance(entry.reference.expected), OWN_STATS_MISFIT_CAP);
   }
 
   /**
    * Returns how badly the values of the entry {@code seen} fit the statistics that are expected of
    * the entry {@code place}.
    */
-  private static double misfitInPlaceOf(EntryStats seen, EntryStats place, boolean strong) {
+  private static double misfitToExpectedStatsOf(EntryStats seen, EntryStats place, boolean strong) {
     Moments values = seen.moments();
     Moments expected = place.reference.expected;
     double misfit = values.bhattacharyyaDistance(expected);
