@@ -26,7 +26,7 @@ class NodeRecorder(Translator):
         super().__init__(abandoned)
         self.steps: list[RecordedNode] = []
 
-    def convert_node(self, call: NodeCall, samples: list[Array]) -> list[RuleResult]:
+    def convert_dynamic_node(self, call: NodeCall, samples: list[Array]) -> list[RuleResult]:
         names = [f"{len(self.steps)}/{index}" for index in range(len(samples))]
         self.steps.append(RecordedNode(call, make_node_function(call), names))
         return [Tensor(name, ()) for name in names]
