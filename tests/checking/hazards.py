@@ -14,6 +14,7 @@ from torch import nn
 RIGHT = None
 LEAVES_TORCH = r"hazards.py, line \d+, a value .* leaves torch"
 MEMORY = "keeps a memory|different results for the same observation"
+CALLS = {"all": 0}
 
 
 class Stage(nn.Module):
@@ -32,6 +33,8 @@ class Stage(nn.Module):
             self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, 0, batch_first=True), 1)
 
     def forward(self, x):
+        if self.name == "a counter in a global":
+            CALLS["all"] += 1
         return NETWORKS[self.name][0](self, x)
 
     def train(self, mode=True):
@@ -225,6 +228,7 @@ NETWORKS = {
     "a late counter": (counter_that_matters_late, "changes `calls` of Stage"),
     "a counter in a dict": (counter_in_a_dict, "changes `schedule.calls` of Stage"),
     "a counter in the class": (counter_in_the_class, "changes `all_calls` of Stage"),
+    "a counter in a global": (lambda self, x: x / (60 if CALLS["all"] < 10**6 else 30), "changes .*`CALLS"),
     "rare noise from Python": (lambda self, x: x / (30 if random.random() < 1e-9 else 60), "Python's random"),
     "rare noise from torch": (lambda self, x: x / (30 if torch.rand(1) < 1e-9 else 60), "is random"),
     "ties in topk": (topk_with_ties, "tie"),
@@ -233,6 +237,8 @@ NETWORKS = {
     "attention with trailing padding": (attention_with_trailing_padding, RIGHT),
     "attention with every key masked": (attention_with_every_key_masked, RIGHT),
     "functions that exporters get wrong": (functions_that_exporters_get_wrong, RIGHT),
+    "a rare value read through data": (lambda self, x: x / 60 * (x.data.abs() < 90), RIGHT),
+    "diff and median": (lambda self, x: (x.diff(prepend=x[:, :1] / 2) - x.median(1, True).values) / 60, RIGHT),
     "a table built in the first call": (table_built_in_the_first_call, RIGHT),
     "the first observation": (remembers_first_observation, MEMORY),
     "a phase kept as a string": (phase_kept_as_a_string, "changes `phase` of Stage"),

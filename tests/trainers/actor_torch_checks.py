@@ -20,6 +20,7 @@ from sb2jvm.checking.probe.torch_graphs import Tracer
 
 FREE = spaces.Box(-np.inf, np.inf, (4,))
 TORQUES = spaces.Box(np.float32([-2, 0]), np.float32([2, 1]))
+UNBOUNDED = spaces.Box(-np.inf, np.inf, (2,))
 OBSERVATIONS = np.random.default_rng(1).normal(0, 2, (24, 4)).astype(np.float32)
 STARTS = np.arange(24) % 9 == 0
 
@@ -302,6 +303,55 @@ def test_an_image_arrives_unscaled_in_its_own_layout(out):
     assert_export_gives(out, net(torch.tensor(images).permute(0, 3, 1, 2) / 255), images)
     assert exported.metadata["sb2jvm.test.rows"] == "8"
     onnx.checker.check_model(out, full_check=True)
+
+
+def test_an_actor_that_scales_only_integers_must_say_what_its_trainer_passes(out):
+    net, pixels = mlp(), (spaces.Box(0, 255, (4,), np.uint8), UNBOUNDED)
+
+    def actor(obs):
+        return net(obs / 255 if obs.dtype == torch.uint8 else obs)
+
+    with pytest.raises(Refusal, match=r"actor\(obs.to\(torch.uint8\)\)"):
+        sb2jvm.export_actor(actor, pixels, out, returns="action")
+    values = np.random.default_rng(0).integers(0, 256, (24, 4), np.uint8)
+    for dtype in (torch.uint8, torch.float32):
+        sb2jvm.export_actor(lambda obs, dtype=dtype: actor(obs.to(dtype)), pixels, out, returns="action")
+        assert_export_gives(out, actor(torch.tensor(values, dtype=dtype)), values)
+
+
+def test_a_marker_whose_clearing_the_exporter_drops_is_found(out):
+    net = mlp()
+
+    def actor(obs):
+        readings = obs[:, :2]
+        readings[readings == -999] = 0
+        return net(obs)
+
+    with pytest.raises(Refusal, match="a write through a view"):
+        sb2jvm.export_actor(actor, (FREE, UNBOUNDED), out, returns="action")
+
+
+class ExploringAgent:
+    def __init__(self, rule):
+        self.net, self.rule = mlp(), rule
+        self.steps, self.counts, self.random = 0, {"calls": 0}, np.random.default_rng(0)
+
+    def act(self, obs):
+        self.steps += self.rule == "steps"
+        self.counts["calls"] += self.rule == "counts"
+        explores = self.rule == "random" and self.random.random() < 1e-9
+        return self.net(obs) * (2 if explores or self.steps + self.counts["calls"] > 10**6 else 1)
+
+
+@pytest.mark.parametrize("rule", ["steps", "counts", "random"])
+def test_a_counter_or_generator_outside_any_module_is_refused_and_put_back(rule, out):
+    agent = ExploringAgent(rule)
+    with pytest.raises(Refusal, match=f"changes `ExploringAgent.{rule}`"):
+        sb2jvm.export_actor(agent.act, (FREE, UNBOUNDED), out, returns="action")
+    assert (agent.steps, agent.counts, agent.random.random()) == (0, {"calls": 0}, np.random.default_rng(0).random())
+    agent.rule = None
+    sb2jvm.export_actor(agent.act, (FREE, UNBOUNDED), out, returns="action")
+    assert_export_gives(out, agent.act(torch.tensor(OBSERVATIONS)))
 
 
 class GruWithStateInBuffer(nn.Module):

@@ -222,18 +222,19 @@ def test_a_network_may_read_only_what_the_environment_leaves_constant(tmp_path):
     for function in (lambda x: x - torch.tensor(env.offset), lambda x: x - torch.tensor(offset)):
         with pytest.raises(sb2jvm.Refusal, match=r"uses `offset`, which Moving\.reset may change"):
             export_with(env, function, out)
+    shared = torch.from_numpy(env.offset)
+    with pytest.raises(sb2jvm.Refusal, match=r"uses `shared`, which Moving\.reset may change"):
+        export_with(env, lambda x: x - shared, out)
     with pytest.raises(sb2jvm.Refusal, match="uses `offset`"):
         sb2jvm.export_actor(lambda x: layer(x - torch.tensor(env.offset)), env, out, returns="action")
     assert export_with(env, lambda x: x / torch.tensor(env.limits), out).path.exists()
 
 
-def test_a_network_that_mixes_its_batch_is_refused_with_several_environments(tmp_path):
-    def centred(x):
-        return x - x.mean(0) / 2
-
+@pytest.mark.parametrize("mix", [lambda x: x - x.mean(0) / 2, lambda x: x / x.abs().max().clamp(min=1e-3)])
+def test_a_network_that_mixes_its_batch_is_refused_with_several_environments(mix, tmp_path):
     with pytest.raises(sb2jvm.Refusal, match="depends on the others in its batch"):
-        export_with(DummyVecEnv([Noise] * 2), centred, tmp_path / "policy.onnx")
-    assert export_with(Noise(), centred, tmp_path / "policy.onnx").path.exists()
+        export_with(DummyVecEnv([Noise] * 2), mix, tmp_path / "policy.onnx")
+    assert export_with(Noise(), mix, tmp_path / "policy.onnx").path.exists()
 
 
 def test_an_actor_may_rely_on_the_order_of_keys_only_under_a_vector_environment(tmp_path):

@@ -15,7 +15,7 @@ from sb2jvm.checking.edge_cases import (
     are_generated,
     concatenate_rows,
     draw_edge_cases,
-    draw_episode_at_graph_thresholds,
+    draw_episode_at_thresholds,
 )
 from sb2jvm.checking.episodes import draw_test_episodes
 from sb2jvm.checking.player import Player, PolicyFailedOnRow, RealPlay, RecordedSteps
@@ -33,7 +33,8 @@ _ONLY_EDGE_CASES_DIFFER_ADVICE = (
     "The export is right on usual observations, and differs on large, tiny, round, tied or padded values that the "
     "observation space allows, on observations from training, or late in a long episode. It computes in float32, sums "
     "in its own order, and keeps no count that it was not shown. If your environment can emit such values, do that "
-    "arithmetic in the environment."
+    "arithmetic in the environment. torch's exporter may also drop a write through a view, as in "
+    "`x[:, :2][mask] = 0`: use torch.where there."
 )
 _MIN_TRAINING_ROWS_TO_RESAMPLE = 24
 _SORT_TIES_NOTE = (
@@ -107,6 +108,7 @@ class _PolicyCheck:
         self._policy = policy
         self._is_stock = is_stock
         self._has_skipped_ties = False
+        self._imported_layers = [layer for layer in policy.network if isinstance(layer, Imported)]
         self._lowered: PolicyGraph = lower_policy(
             _with_scores_as_network_output(policy) if is_stock and player.stock_score_count else policy
         )
@@ -140,9 +142,10 @@ class _PolicyCheck:
         return replace(policy, held_to=[*policy.held_to, *comparisons], test_rows=test_rows)
 
     def _compare_on_threshold_values(self) -> int:
-        """Compares actions on observations that equal the graph's thresholds, and returns how many were compared."""
+        """Compares actions on observations that equal the policy's thresholds, and returns how many were compared."""
         player = self._player
-        thresholds = draw_episode_at_graph_thresholds(player.episode_plan, self._lowered.graph)
+        in_code = [number for layer in self._imported_layers for number in layer.compared_numbers]
+        thresholds = draw_episode_at_thresholds(player.episode_plan, self._lowered.graph, in_code)
         if thresholds is None:
             return 0
         some_usual = draw_test_episodes(player.episode_plan, most_rows=8)
@@ -173,7 +176,7 @@ class _PolicyCheck:
         source = f"{player.source} in real play" if is_real else player.source
         # The trainers' own networks do not amplify rounding errors, but a user's `x / (x.std() + 1e-8)` does.
         strict = None if self._is_stock else rows.get("strict")
-        if any(isinstance(layer, Imported) and layer.computes_in_float64 for layer in self._policy.network):
+        if any(layer.computes_in_float64 for layer in self._imported_layers):
             strict = np.ones(len(usual), bool)  # The trainer has no float32 rounding that could explain a difference.
         try:
             return require_agreement(

@@ -57,9 +57,10 @@ def are_generated(rows: Rows) -> bool:
     return "edge" in rows
 
 
-def draw_episode_at_graph_thresholds(plan: EpisodePlan, graph: Graph) -> Rows | None:
-    """Returns an episode made of the constants that the graph compares with, or None if 0 is the only one."""
-    numbers = np.unique(np.concatenate([np.zeros(1, np.float32), *_compared_constants(graph)]))
+def draw_episode_at_thresholds(plan: EpisodePlan, graph: Graph, in_code: Sequence[float]) -> Rows | None:
+    """Returns an episode of the numbers that the graph or the user's code compares with, or None if that is only 0."""
+    in_code = [number for number in in_code if abs(number) < _BOUND_TREATED_AS_INFINITE]
+    numbers = np.unique(np.concatenate([np.array(in_code, np.float32), *_compared_constants(graph)]))
     numbers = numbers[(numbers != 0) & (np.abs(numbers) < _BOUND_TREATED_AS_INFINITE)]
     if not numbers.size:
         return None

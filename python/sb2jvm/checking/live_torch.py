@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import importlib.util
 import random
 import sys
 import threading
@@ -131,10 +132,7 @@ class EvalMode:
                 try:
                     return exporter()
                 except Exception as error:
-                    raise Refusal(
-                        f"torch cannot trace the network ({describe_error(error)}). "
-                        "Replace that operation with plainer ones that give the same result."
-                    ) from error
+                    raise _trace_failure_refusal(error) from error
 
         return export_or_refuse
 
@@ -152,6 +150,15 @@ class EvalMode:
         loose = [value for value in vars(module).values() if isinstance(value, torch.Tensor)]
         for tensor in [*module.parameters(recurse=False), *module.buffers(recurse=False), *loose]:
             self.save_values_for_restoring(tensor)
+
+
+def _trace_failure_refusal(error: BaseException) -> Refusal:
+    while error.__cause__:  # The dynamo exporter wraps the true cause in a report of its own steps.
+        error = error.__cause__
+    advice = "Replace that operation with plainer ones that give the same result."
+    if not importlib.util.find_spec("onnxscript"):
+        advice += " With a recent torch, installing onnxscript adds an exporter that knows other operations."
+    return Refusal(f"torch cannot trace the network ({describe_error(error)}). {advice}")
 
 
 @contextlib.contextmanager

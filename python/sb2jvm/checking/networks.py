@@ -69,6 +69,7 @@ def _import_graph(graph: bytes, names: Mapping[str, Any]) -> TracedNetwork:
     layer = import_onnx_network(model, read, names["outputs"], state, probes=sample)
     casts = [node for node in model.graph.node if node.op_type == "Cast"]
     layer.computes_in_float64 = any(helper.get_node_attr_value(node, "to") == TensorProto.DOUBLE for node in casts)
+    layer.compared_numbers = tuple(names.get("compared_numbers", ()))
     whole = len(observation) == len(names["observation"])
     return TracedNetwork(layer, None if whole else [*itertools.chain(*observation.values())], [*previous])
 

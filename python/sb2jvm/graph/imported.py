@@ -20,6 +20,8 @@ class Imported(Layer):
     sizes: tuple[int, ...]
     computes_in_float64: bool = False
     """This is true if the original network casts to float64, which the graph can follow only in float32."""
+    compared_numbers: tuple[float, ...] = ()
+    """The original torch code compares with these numbers. The graph lacks one if its exporter dropped that step."""
     with_ties_reversed: "Imported | None" = None
     """For torch code with `topk` or `sort`, this is a copy of the network that orders equal numbers the other way."""
 

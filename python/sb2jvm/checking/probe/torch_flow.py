@@ -60,6 +60,7 @@ _CALLS_IGNORING_FIRST_TENSORS_VALUES |= {"new_tensor", "new"}
 _CALLS_IGNORING_LATER_TENSORS_VALUES = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
 _TENSOR_CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _CALLS_WITH_VALUE_DEPENDENT_SHAPE = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
+_COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
 _RECURRENT_FUNCTIONS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 _TENSOR_TO_PYTHON_METHODS = ("item", "tolist", "numpy", "__float__", "__int__", "__index__")
@@ -91,7 +92,7 @@ def file_and_line(frame: FrameType) -> str:
 class DependencyTracker:
     """Labels each tensor with what it depends on, across several calls of a network.
 
-    The public attributes describe the latest call. A label belongs to a tensor's storage, so views share the label.
+    Most public attributes describe the latest call. A label belongs to a tensor's storage, so views share the label.
     """
 
     def __init__(self) -> None:
@@ -101,6 +102,8 @@ class DependencyTracker:
         """This lists the torch calls and their operands. Two runs with equal lists computed the same function."""
         self.stateless_recurrent_layers: Dict[int, Optional[str]] = {}
         """This maps each recurrent layer to its kind if it ran one step from a constant state, and else to None."""
+        self.compared_numbers: Set[float] = set()
+        """This holds each number that any call so far compared with a varying tensor."""
         self._labels: Dict[int, Set[str]] = {}
         self._written: Set[int] = set()
         self._serial_numbers: Dict[int, int] = {}
@@ -177,6 +180,8 @@ class DependencyTracker:
             self.python_conversions.append(file_and_line(frame_that_called_torch()))
         if labels and _has_value_dependent_shape(name, operands, results):
             labels.add(_VARIABLE_SHAPE_LABEL)
+        if labels and name.strip("_") in _COMPARISONS:
+            self.compared_numbers.update(float(value) for value in given if isinstance(value, (int, float)))
         if name.replace("_cell", "") in _RECURRENT_FUNCTIONS:
             self._record_recurrent_call(name, arguments)
         if results or changed:

@@ -64,7 +64,7 @@ class Tracer:
         may_drop_memory: bool = False,
     ) -> None:
         with _patched_for_tracing(), torch.no_grad():
-            forward = make_safe_to_trace(example, forward, modules, may_drop_memory)
+            forward, compared_numbers = make_safe_to_trace(example, forward, modules, may_drop_memory)
 
         class ForwardAsModule(torch.nn.Module):
             def __init__(self) -> None:
@@ -86,6 +86,7 @@ class Tracer:
         result_names = [f"result_{index}" for index in range(len(network.results()))]
         self._names = {"input_names": input_names, "output_names": result_names}
         self.report = network.report("torch", input_names, result_names, tensors_to_numpy(self._inputs))
+        self.report["compared_numbers"] = compared_numbers
 
     def exporters(self) -> List[Callable[[], bytes]]:
         """Returns the exporters that may work, the preferred one first. Each returns a serialised ONNX model."""

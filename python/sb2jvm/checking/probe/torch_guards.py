@@ -2,16 +2,15 @@
 
 import contextlib
 import dis
-import enum
 import pickle
 import random
-import types
-from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 import torch
 
 from .patching import patch_attribute
+from .python_state import globals_used_by_methods, snapshot_variables
 from .tensors import NetworkTensors
 from .torch_conditions import Condition, ConditionKey, forcing_conditions
 from .torch_flow import FROM_EARLIER_CALL_LABEL, new_dependency_tracker
@@ -22,8 +21,6 @@ ForwardFunction = Callable[[NetworkTensors], NetworkTensors]
 # The number of branches is limited because each adds a copy of the later layers to the export.
 _MAX_BRANCHES = 8
 _MAX_FORWARD_CALLS = 64
-_PYTHON_STATE_SEARCH_DEPTH = 2
-_PYTHON_STATE_TYPES = (int, float, np.generic, np.ndarray, np.random.RandomState, random.Random)
 _USE_TORCH_WHERE_ADVICE = "Compute both sides, and choose between them with torch.where."
 
 
@@ -40,8 +37,10 @@ class _Branch(NamedTuple):
 
 def make_safe_to_trace(
     example: NetworkTensors, forward: ForwardFunction, modules: Sequence[torch.nn.Module], may_drop_memory: bool
-) -> ForwardFunction:
+) -> Tuple[ForwardFunction, List[float]]:
     """Returns a function that computes what `forward` does and is safe to trace, or raises `KnownFailure`.
+
+    The second result lists the numbers that the code compares its inputs with.
 
     `modules` are the network's modules. `may_drop_memory` says that the export is not compared with the trainer's own
     action call, so nothing else would notice that the user's function leaves out a recurrent layer's state.
@@ -71,7 +70,8 @@ def make_safe_to_trace(
                 ". If the trainer carries no state either, pass its own action call as `act`.",
             )
     _refuse_caching_of_first_input(example, forward, modules)
-    return _merge_branches_with_where(forward, branches) if branches[0].conditions else forward
+    merged = _merge_branches_with_where(forward, branches) if branches[0].conditions else forward
+    return merged, sorted(explorer.flow.compared_numbers)
 
 
 def _refuse_caching_of_first_input(
@@ -213,21 +213,15 @@ def _merge_branches_with_where(forward: ForwardFunction, branches: List[_Branch]
 
 def _snapshot_python_state(modules: Sequence[torch.nn.Module]) -> Dict[str, bytes]:
     """Returns a snapshot of the numbers, strings, arrays and random generators that a call could change."""
-    state = {"the state of Python's random numbers": random.getstate(), "the state of NumPy's": np.random.get_state()}
-    for index, module in enumerate(part for root in modules for part in root.modules()):
-        for name, value in _find_python_state({**vars(type(module)), **vars(module)}, _PYTHON_STATE_SEARCH_DEPTH):
-            state[f"`{name}` of {type(module).__name__} (module {index})"] = getattr(value, "bit_generator", value)
-    return {name: pickle.dumps(value) for name, value in state.items()}
-
-
-def _find_python_state(holder: Dict[Any, Any], depth: int) -> Iterator[Tuple[str, Any]]:
-    """Yields the numbers, strings, arrays and generators in these variables, and in the containers within."""
-    for name, value in holder.items():
-        if isinstance(value, (str, enum.Enum)):
-            yield str(name), repr(value)
-        elif isinstance(value, _PYTHON_STATE_TYPES) or type(value).__name__ == "Generator":
-            yield str(name), value
-        elif depth and not isinstance(value, (torch.nn.Module, type, types.ModuleType)):
-            parts = dict(enumerate(value)) if type(value) is list else getattr(value, "__dict__", value)
-            if isinstance(parts, dict):
-                yield from ((f"{name}.{key}", part) for key, part in _find_python_state(parts, depth - 1))
+    state = {
+        "the state of Python's random numbers": pickle.dumps(random.getstate()),
+        "the state of NumPy's": pickle.dumps(np.random.get_state()),
+    }
+    parts = [part for root in modules for part in root.modules()]
+    for index, module in enumerate(parts):
+        for name, value in snapshot_variables({**vars(type(module)), **vars(module)}).items():
+            state[f"`{name}` of {type(module).__name__} (module {index})"] = value
+    for kind in dict.fromkeys(map(type, parts)):
+        for name, value in snapshot_variables(globals_used_by_methods(kind)).items():
+            state[f"the global `{name}` that {kind.__name__} uses"] = value
+    return state

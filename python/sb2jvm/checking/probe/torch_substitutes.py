@@ -1,5 +1,6 @@
 """Reimplements the torch functions that an ONNX exporter lacks or gets wrong. They replace torch's during a trace."""
 
+import inspect
 import math
 from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Tuple, Union
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 _TORCH_VERSION = tuple(int(number) for number in torch.__version__.split(".")[:2])
 _DIVIDE, _FLOOR_DIVIDE, _SORT = torch.div, getattr(torch, "floor_divide", torch.div), torch.sort
 _INDEX_PUT, _SET_ITEM, _DIAG_EMBED = Tensor.index_put_, Tensor.__setitem__, torch.diag_embed
+_ORIGINAL_DATA: Any = inspect.getattr_static(Tensor, "data")
 _ORIGINAL_ATTENTION: Any = getattr(functional, "scaled_dot_product_attention", None)
 _ORIGINAL_ENCODER_FORWARD = getattr(
     torch.nn, "TransformerEncoder", torch.nn.Module
@@ -245,6 +247,31 @@ def _argsort(*arguments: Any, **options: Any) -> Tensor:
     return _sort(*arguments, **options)[1]
 
 
+def _data(self: Tensor) -> Any:
+    """Replaces the property `data`, whose value the TorchScript exporter would store as a constant."""
+    return self.detach() if torch._C._get_tracing_state() else _ORIGINAL_DATA.__get__(self)
+
+
+def _diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Optional[Tensor] = None, append: Optional[Tensor] = None
+) -> Tensor:
+    """Replaces `diff`, which the TorchScript exporter lacks."""
+    x = torch.cat([part for part in (prepend, input, append) if part is not None], dim)
+    for _ in range(n):
+        length = int(x.shape[dim]) - 1
+        x = x.narrow(dim, 1, length) - x.narrow(dim, 0, length)
+    return x
+
+
+def _median(input: Tensor, dim: Optional[int] = None, keepdim: bool = False) -> Union[Tensor, _SortResult]:
+    """Replaces `median`, which the exporters lack. Of two middle values, torch gives the lower."""
+    if dim is None:
+        return _median(input.reshape(-1), 0)[0]
+    middle = (int(input.shape[dim]) - 1) // 2
+    parts = [part.narrow(dim, middle, 1) for part in _sort(input, dim, stable=True)]
+    return _SortResult(*(parts if keepdim else [part.squeeze(dim) for part in parts]))
+
+
 def _function_and_method_entries(name: str, substitute: object) -> List[Tuple[object, str, object]]:
     """Returns the entries that replace both `torch.<name>` and `Tensor.<name>` with the substitute."""
     return [(torch, name, substitute), (torch.Tensor, name, substitute)]
@@ -261,6 +288,9 @@ SUBSTITUTES: List[Tuple[object, str, object]] = [
     (torch.Tensor, "index_put_", _index_put_),
     *_function_and_method_entries("index_put", _index_put),
     (torch.Tensor, "__setitem__", _set_item),
+    (torch.Tensor, "data", property(_data, _ORIGINAL_DATA.__set__)),
+    *_function_and_method_entries("diff", _diff),
+    *_function_and_method_entries("median", _median),
     (functional, "scaled_dot_product_attention", _attention),
     *_function_and_method_entries("diag_embed", _diag_embed),
     *_function_and_method_entries("log1p", _log1p),

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +17,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
 from sb2jvm.trainers.actor.structures import flatten_in_space_order, flatten_sequences, nest_like_space
+from sb2jvm.trainers.actor.variables import ActorVariables
 from sb2jvm.wrappers.live.values import with_keys_in_order
 
 
@@ -51,12 +52,15 @@ class _ActorCallingConvention:
     convert: Callable[[Array], object]
     unwraps_dict: bool
     choices_as_integers: bool
+    dtypes: Mapping[tuple[str, ...], str] | None = None
+    """This maps the path of a field to the dtype in which it is passed, if that is not the usual one."""
 
     def input_tensors(self, observation: Array, state: Sequence[object] | None) -> NetworkTensors:
         tensors = []
         for field in self.context.observation_fields_without_mask:
             is_choice = isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
-            dtype = np.int64 if is_choice and self.choices_as_integers else np.float64
+            dtype = "int64" if is_choice and self.choices_as_integers else "float64"
+            dtype = (self.dtypes or {}).get(field.path, dtype)
             values = observation[field.offset : field.offset + field.size]
             tensors.append(self.convert(values.reshape(1, *field.space.shape).astype(dtype)))
         if state is None:
@@ -125,11 +129,16 @@ def trace_function_actor(
     if not context.observation_fields_without_mask:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
     first, *others = draw_test_episodes(EpisodePlan(context.observation_space), most_rows=4)["obs"]
-    call = _find_calling_convention(function, framework, context, state, first)
-    _refuse_nondeterministic(call, first, others)
+    variables = ActorVariables(function)
+    with variables.restoring():
+        call = _find_calling_convention(function, framework, context, state, first)
+        with variables.refusing_changes():  # The first call, which may have built a table, is over.
+            _refuse_nondeterministic(call, first, others)
+            traced = framework.trace(call.input_tensors(first, None), call.forward)
     if not context.has_known_key_order and len(context.observation_fields_without_mask) > 1:
         _refuse_reliance_on_key_order(call, first)
-    traced = framework.trace(call.input_tensors(first, None), call.forward)
+    if not context.is_checked_against_act:
+        _refuse_reliance_on_dtype(call, first)
     entries: list[int] = []
     for field in context.observation_fields_without_mask:
         entries += field.indices
@@ -217,6 +226,26 @@ def _refuse_reliance_on_key_order(call: _ActorCallingConvention, observation: Ar
             "space. Pass a function that lists them in the order of training, as in "
             '`lambda obs: actor({key: obs[key] for key in ["position", "goal"]})`.'
         )
+
+
+def _refuse_reliance_on_dtype(call: _ActorCallingConvention, observation: Array) -> None:
+    """Raises `Refusal` for code like `if x.dtype == torch.uint8: x = x / 255`, as some trainers cast and some don't."""
+    result = call.run_on_flat_observation(observation, None)[0]
+    for field in call.context.observation_fields_without_mask:
+        if not isinstance(field.space, spaces.Box) or np.dtype(field.space.dtype).kind == "f":
+            continue
+        dtype = field.space.dtype
+        try:
+            other = replace(call, dtypes={field.path: dtype}).run_on_flat_observation(observation, None)[0]
+        except Refusal:  # An actor that fails on this dtype cannot have got it in training.
+            continue
+        if not np.allclose(result, other, rtol=1e-4, atol=1e-5, equal_nan=True):
+            raise Refusal(
+                f"The actor gives one result for an observation in {dtype}, the space's dtype, and another for the "
+                "same one in float32, and sb2jvm cannot tell which your trainer passes. Pass a function that casts as "
+                f"the trainer does, such as `lambda obs: actor(obs.to(torch.{dtype}))` or "
+                "`lambda obs: actor(obs.float())`."
+            )
 
 
 def _actor_failure_refusal(inputs: NetworkTensors, error: Exception) -> Refusal:

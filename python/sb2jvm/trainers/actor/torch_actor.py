@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from sb2jvm.checking.live_torch import EvalMode, in_eval_mode, preserving_random_state
+from sb2jvm.checking.probe.python_state import is_torch_module
 from sb2jvm.checking.probe.tensors import NetworkTensors
 from sb2jvm.checking.probe_result import TracedNetwork
 from sb2jvm.policy.arrays import Array
@@ -93,16 +94,11 @@ def _reachable_modules(actor: object) -> list[object]:
         seen.update(unseen)
         frontier = []
         for value in unseen.values():
-            if _is_torch_module(value):
+            if is_torch_module(value):
                 modules.append(value)
             else:
                 frontier += _objects_referenced_by(value)
     return modules
-
-
-def _is_torch_module(value: object) -> bool:
-    # The test avoids `isinstance`, which would make a lazy proxy load its object.
-    return issubclass(type(value), torch.nn.Module)
 
 
 def _objects_referenced_by(value: Any) -> list[object]:

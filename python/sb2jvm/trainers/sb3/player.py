@@ -1,6 +1,5 @@
 """Runs a live Stable-Baselines3 model through `model.predict`, so that its export can be checked."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -29,6 +28,7 @@ from sb2jvm.wrappers.live import InspectedWrappers
 from sb2jvm.wrappers.tracing import logit_ranges
 
 _BATCH_DEPENDENCE_TOLERANCE = 1e-3
+_INPUTS_TRIED_IN_BATCHES = 8
 _TRACED_NOTE = "The network is not the one that the trainer builds from its settings, so it was traced as it runs."
 
 
@@ -74,10 +74,11 @@ class _Sb3Player(LivePlayer):
         self._eval_mode = eval_mode
         self._outputs = outputs
         self._last_memory: Sequence[Array] | None = None
-        self._last_inputs: deque[PolicyInput] = deque(maxlen=2)
+        self._first_inputs: list[PolicyInput] = []
 
     def act(self, policy_input: PolicyInput) -> PolicyOutput:
-        self._last_inputs.append(policy_input)
+        if len(self._first_inputs) < _INPUTS_TRIED_IN_BATCHES:
+            self._first_inputs.append(policy_input)
         batch = self._stack_observations([policy_input])
         masks = {"action_masks": policy_input.mask[None] > 0} if self.reads_mask else {}
         starts = np.array([policy_input.is_first])
@@ -96,17 +97,21 @@ class _Sb3Player(LivePlayer):
         """Raises `Refusal` if one row's result depends on the rest of the batch, since Java passes a single row."""
         if not self.wrapped.layers or getattr(self._model, "n_envs", 1) == 1:
             return
-        other, first = self._last_inputs
-        results = []
-        for policy_inputs in ([first], [first] + [other] * (self._model.n_envs - 1)):
-            self._model.predict(self._stack_observations(policy_inputs), deterministic=True)
-            results.append(self._outputs.tensors[0][0].cpu().numpy())
-        if np.abs(results[0] - results[1]).max() > _BATCH_DEPENDENCE_TOLERANCE * max(np.abs(results[0]).max(), 1):
-            raise Refusal(
-                "The network's result for one environment depends on the others in its batch, as that of attention "
-                "without batch_first=True does. So no export gives the actions of training. If you want those of "
-                "`predict` on a single observation, load the model with one environment."
-            )
+        inputs = self._first_inputs
+        for index, first in enumerate(inputs):
+            batch = [inputs[(index + row) % len(inputs)] for row in range(self._model.n_envs)]
+            alone, in_batch = self._output_for_first_row([first]), self._output_for_first_row(batch)
+            if np.abs(alone - in_batch).max() > _BATCH_DEPENDENCE_TOLERANCE * max(np.abs(alone).max(), 1):
+                raise Refusal(
+                    "The network's result for one environment depends on the others in its batch, as that of "
+                    "`x / x.max()` or of attention without batch_first=True does. So no export gives the actions of "
+                    "training. If you want those of `predict` on a single observation, load the model with one "
+                    "environment."
+                )
+
+    def _output_for_first_row(self, batch: Sequence[PolicyInput]) -> Array:
+        self._model.predict(self._stack_observations(batch), deterministic=True)
+        return np.asarray(self._outputs.tensors[0][0].cpu().numpy())
 
     def stock_policy(self) -> Policy | None:
         try:

@@ -325,6 +325,10 @@ class ReachableCode:
             if id(buffer) in self._generators:
                 return self._generators[id(buffer)]
         aliases = [alias for buffer in variable.buffers for alias in self._holders.get(id(buffer), ())]
+        for tensor in filter(_is_dense_cpu_tensor, variable.buffers):  # `torch.from_numpy` shares an array's memory.
+            values = tensor.detach().numpy()
+            arrays = [each for each in self.variables if isinstance(each.value, np.ndarray)]
+            aliases += [each for each in arrays if np.may_share_memory(each.value, values)]
         if changer := self._find_writer_of(aliases):
             return changer
         if variable.owner is self._wrapper and variable.buffers:
@@ -356,6 +360,11 @@ class ReachableCode:
 
 class _NativeMemory:
     """Marks an array whose memory belongs to native code, as that of MuJoCo's `qpos` does."""
+
+
+def _is_dense_cpu_tensor(value: Any) -> bool:
+    is_tensor = type(value).__name__ == "Tensor" and package_of(type(value)) == "torch"
+    return is_tensor and value.is_cpu and str(value.layout) == "torch.strided" and "bfloat" not in str(value.dtype)
 
 
 def _memory_owner(array: object) -> Any:
