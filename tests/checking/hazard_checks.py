@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from hazards import NETWORKS, RIGHT, WRAPPERS, Drawn
+from hazards import CALLS, NETWORKS, RIGHT, WRAPPERS, Drawn
 
 import sb2jvm
 from onnx_replay import replay
@@ -63,6 +63,15 @@ def assert_right_or_refused(route, verdict, **arguments):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network(name, route):
     assert_right_or_refused(route(stage=name), NETWORKS[name][1])
+
+
+@pytest.mark.parametrize("route", LIVE_ROUTES)
+def test_a_refusal_leaves_a_global_counter_as_it_was(route):
+    counting = route(stage="a counter in a global")
+    before = CALLS["all"]
+    with pytest.raises(sb2jvm.Refusal):
+        counting.export("policy.onnx")
+    assert CALLS["all"] == before
 
 
 @pytest.mark.parametrize("route", LIVE_ROUTES)

@@ -17,7 +17,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
 from sb2jvm.trainers.actor.structures import flatten_in_space_order, flatten_sequences, nest_like_space
-from sb2jvm.trainers.actor.variables import ActorVariables
+from sb2jvm.trainers.network_variables import NetworkVariables
 from sb2jvm.wrappers.live.values import with_keys_in_order
 
 
@@ -129,7 +129,7 @@ def trace_function_actor(
     if not context.observation_fields_without_mask:
         raise Refusal("The observation holds nothing but the mask, so the actor would get nothing.")
     first, *others = draw_test_episodes(EpisodePlan(context.observation_space), most_rows=4)["obs"]
-    variables = ActorVariables(function)
+    variables = NetworkVariables(function)
     with variables.restoring():
         call = _find_calling_convention(function, framework, context, state, first)
         with variables.refusing_changes():  # The first call, which may have built a table, is over.

@@ -21,6 +21,7 @@ from sb2jvm.checking.stock_modules import is_unmodified_stock_network
 from sb2jvm.errors import Refusal
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.live_player import LivePlayer, PolicyInput, PolicyOutput
+from sb2jvm.trainers.network_variables import restoring_variables_of
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
 from sb2jvm.wrappers.live import InspectedWrappers
@@ -46,7 +47,11 @@ def open_algorithm_player(
     if saved.new_stack:
         saved.weights = network.get_state()  # The saved weights are the learner's, which may be newer.
     try:
-        with in_eval_mode(network) as eval_mode, _open_policy_recorder(algorithm, opened, job, episodes) as recorder:
+        with (
+            restoring_variables_of(network, is_stock),
+            in_eval_mode(network) as eval_mode,
+            _open_policy_recorder(algorithm, opened, job, episodes) as recorder,
+        ):
             yield _AlgorithmPlayer(opened, plan, wrapped, is_stock, eval_mode, episodes, recorder)
     except KnownFailure as error:
         raise refusal_for_known_failure(error.message_pieces()) from error

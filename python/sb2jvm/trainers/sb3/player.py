@@ -20,6 +20,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
 from sb2jvm.trainers.live_player import LivePlayer, PolicyInput, PolicyOutput
+from sb2jvm.trainers.network_variables import restoring_variables_of
 from sb2jvm.trainers.sb3 import policies
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import without_discrete_start
@@ -45,7 +46,11 @@ def open_player(model: object, checkpoint: Checkpoint, wrapped: InspectedWrapper
         observation_space=_with_discrete_fields_from_zero(wrapped.observation_space, checkpoint.observation_space),
         action_space=_with_discrete_fields_from_zero(wrapped.action_space, checkpoint.action_space),
     )
-    with in_eval_mode(policy) as eval_mode, OutputRecorder(network) as outputs:
+    with (
+        restoring_variables_of(network, is_stock),
+        in_eval_mode(policy) as eval_mode,
+        OutputRecorder(network) as outputs,
+    ):
         yield _Sb3Player(model, checkpoint, wrapped, is_stock, eval_mode, outputs)
 
 

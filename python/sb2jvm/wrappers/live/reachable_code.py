@@ -219,7 +219,7 @@ class ReachableCode:
             variable.buffers.append(value)
             return [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else list(value)
         elif gym_space_class_name(value):
-            # All wrappers share their spaces, so changes to a space are looked for separately, by `find_space_changer`.
+            # All wrappers share their spaces, so `find_function_changing_space` looks for changes to those.
             self.space_bounds += [getattr(value, name) for name in ("low", "high") if hasattr(value, name)]
         elif (
             is_environment(value) or isinstance(value, NAMESPACE_TYPES) or self._is_user_or_rl_library_code(type(value))

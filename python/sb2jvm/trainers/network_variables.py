@@ -1,9 +1,10 @@
-"""This module watches the variables that an actor keeps outside torch modules, such as an agent's step counter."""
+"""Watches the variables that a live network keeps outside torch modules, such as an agent's step counter."""
 
 import contextlib
 import copy
 import random
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from types import CellType, SimpleNamespace
 from typing import Any
 
@@ -20,11 +21,11 @@ from sb2jvm.wrappers.live.reachable_code import ReachableCode
 from sb2jvm.wrappers.live.writes import ReachedVariable
 
 
-class ActorVariables:
-    """Holds the globals, closure variables and attributes that an actor's code can reach."""
+class NetworkVariables:
+    """Holds the globals, closure variables and attributes that a network's code can reach."""
 
-    def __init__(self, actor: object) -> None:
-        holder = SimpleNamespace(actor=actor)
+    def __init__(self, network: object) -> None:
+        holder = SimpleNamespace(network=network)
         reached = ReachableCode(holder, [holder], enters_environments=False).variables
         self._variables = [variable for variable in reached if not is_torch_module(variable.owner)]
 
@@ -41,6 +42,7 @@ class ActorVariables:
 
     @contextlib.contextmanager
     def refusing_changes(self) -> Iterator[None]:
+        """Raises `Refusal` if the block, which calls an actor, changes one of the variables."""
         before = [_snapshot(variable) for variable in self._variables]
         yield
         for variable, snapshot in zip(self._variables, before, strict=True):
@@ -52,6 +54,11 @@ class ActorVariables:
                         name=variable.label,
                     )
                 )
+
+
+def restoring_variables_of(network: object, is_stock: bool) -> AbstractContextManager[None]:
+    """Restores what the block's calls of a trainer's network change outside its modules. A stock one changes none."""
+    return contextlib.nullcontext() if is_stock else NetworkVariables(network).restoring()
 
 
 def _snapshot(variable: ReachedVariable) -> dict[str, bytes]:
