@@ -20,7 +20,7 @@ from sb2jvm.graph.lowering import lower_policy
 from sb2jvm.policy.description import Policy
 from sb2jvm.policy.heads import CategoricalHead, MaskLocation
 from sb2jvm.verify.replay import verify
-from sb2jvm.wrappers.live import inspect_env, snapshot
+from sb2jvm.wrappers.live import inspect_env, snapshot_env_wrappers
 from scripted_gym import EPISODE, TORQUES, VECTOR, Noise, as_policy, assert_matches, assert_reproduced, flat, run
 
 ROBOT = spaces.Dict(
@@ -343,7 +343,7 @@ def test_a_snapshot_brings_new_classes_and_leaves_ours_alone():
 
     env = Scaled(Noise())
     seen, done = run(env, 10)
-    taken, method = snapshot(env), Scaled.observation
+    taken, method = snapshot_env_wrappers(env), Scaled.observation
     Scaled.factor = 3
     assert_matches(inspect_env(taken), env.unwrapped.recorded(), seen, done)
     assert (Scaled.factor, Scaled.observation) == (3, method)

@@ -94,9 +94,7 @@ def _sample_rows(rows: Array, most: int) -> Array:
     return np.asarray(rows[np.sort(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))])
 
 
-def sample_observations_fitting_space(
-    space: spaces.Space, batches: Iterable[Array | Mapping[str, Array] | None]
-) -> Array:
+def pick_real_observations(space: spaces.Space, batches: Iterable[Array | Mapping[str, Array] | None]) -> Array:
     """Returns some distinct observations from each batch that has the space's fields and shapes, as flat rows.
 
     Each batch has an axis for the environments, and may have an axis for the steps before that axis.

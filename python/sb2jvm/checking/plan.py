@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sb2jvm.checking.edge_cases import sample_observations_fitting_space
+from sb2jvm.checking.edge_cases import pick_real_observations
 from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.episodes import MeanAndStdByField as MeanAndStdByField
 from sb2jvm.policy import spaces
@@ -34,7 +34,7 @@ class ProbePlan:
 
     @property
     def episode_plan(self) -> EpisodePlan:
-        real = sample_observations_fitting_space(self.observation_space, self.held_observations)
+        real = pick_real_observations(self.observation_space, self.held_observations)
         return EpisodePlan(self.observation_space, self.heads, self.moments, real_observations=real)
 
 

@@ -32,7 +32,8 @@ class ActionHeadBuilder:
     actions: list[Tensor] = field(default_factory=list)
     raw_actions: list[Tensor] = field(default_factory=list)
     distribution: dict[str, list[Tensor]] = field(default_factory=lambda: {"probs": [], "mean": [], "std": []})
-    noise: list[tuple[str, int]] = field(default_factory=list)
+    noise_layout: list[tuple[str, int]] = field(default_factory=list)
+    """This lists the distribution and the size of each part of the graph's noise input."""
 
     def add_head(self, head: Head, features: Tensor) -> None:
         match head:
@@ -48,8 +49,8 @@ class ActionHeadBuilder:
         self.actions.append(lower_under_diagram_title("action", head.output, self.builder, raw))
 
     def _reserve_noise_input(self, kind: str, size: int) -> Tensor:
-        start = sum(count for _, count in self.noise)
-        self.noise.append((kind, size))
+        start = sum(count for _, count in self.noise_layout)
+        self.noise_layout.append((kind, size))
         return self.builder.slice_graph_input("noise", start, size)
 
     def _lower_discrete_head(self, head: CategoricalHead, features: Tensor) -> Tensor:

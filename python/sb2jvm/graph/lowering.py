@@ -62,4 +62,4 @@ def lower_policy(policy: Policy, sampling: bool = False) -> PolicyGraph:
 
     graph = builder.graph.without_unused_nodes()
     graph.inputs = {name: graph.inputs[name] for name in _INPUT_ORDER if name in graph.inputs}
-    return PolicyGraph(graph, heads.noise, builder.diagram, network_input.name, features.name)
+    return PolicyGraph(graph, heads.noise_layout, builder.diagram, network_input.name, features.name)

@@ -24,7 +24,7 @@ from sb2jvm.trainers.real_play import play_episodes
 from sb2jvm.trainers.rllib import multi_agent
 from sb2jvm.trainers.rllib.probe import offline_ray
 from sb2jvm.trainers.rllib.trainer import RllibPolicy
-from sb2jvm.wrappers.live import InspectedWrappers, TrainingProgress, inspect_env, snapshot
+from sb2jvm.wrappers.live import InspectedWrappers, TrainingProgress, inspect_env, snapshot_env_wrappers
 
 _UNSEEN_WRAPPERS_NOTE = (
     "sb2jvm cannot see into this Algorithm's environment, so the work of any wrapper in it is Java's."
@@ -77,7 +77,7 @@ def _inspect_env_wrappers(
             return (
                 None if is_played else multi_agent.snapshot_or_replaced_env(runner.env, *policy_spaces, replaced_name)
             )
-        return None if has_named_policies else snapshot(runner.env)
+        return None if has_named_policies else snapshot_env_wrappers(runner.env)
 
     replaced_name = java_replaces if isinstance(java_replaces, str) else None  # Ray pickles it for remote runners.
     group = algorithm.env_runner_group if hasattr(algorithm, "env_runner_group") else algorithm.workers

@@ -9,7 +9,7 @@ from sb2jvm.loading.gym_spaces import read_space
 from sb2jvm.policy.spaces import Space, fields
 from sb2jvm.trainers.rllib.classes import is_instance_of_ray_class
 from sb2jvm.trainers.rllib.spaces import same_space
-from sb2jvm.wrappers.live import inspect_env, snapshot
+from sb2jvm.wrappers.live import inspect_env, snapshot_env_wrappers
 from sb2jvm.wrappers.live.live_spaces import descends_from
 
 # RLlib's adapters pass observations and actions on unchanged. Each keeps its environments in this attribute.
@@ -32,7 +32,7 @@ def is_multi_agent(env: object) -> bool:
 
 
 def snapshot_or_replaced_env(env: Any, observation_space: Space, action_space: Space, java_replaces: object) -> object:
-    """Returns a `snapshot` of a PettingZoo environment's agents with these spaces, or else an `EnvReplacedByJava`."""
+    """Returns an `EnvSnapshot` of a PettingZoo environment's agents with these spaces, or an `EnvReplacedByJava`."""
     if is_instance_of_ray_class(env, "SyncVectorMultiAgentEnv", "MultiAgentEnvWrapper"):
         env = env.envs[0]
     while type(env).__name__ in _WRAPPERS_ADDED_BY_GYMNASIUM:
@@ -42,7 +42,7 @@ def snapshot_or_replaced_env(env: Any, observation_space: Space, action_space: S
     if descends_from(inner, "ParallelEnv", "AECEnv") and java_replaces != name:
         agents = _agents_matching_spaces(inner, observation_space, action_space)
         if agents:
-            return snapshot(_env_limited_to_agents(inner, agents))
+            return snapshot_env_wrappers(_env_limited_to_agents(inner, agents))
     return EnvReplacedByJava(name, list(dict.fromkeys(_wrapper_names(env, set()))))
 
 

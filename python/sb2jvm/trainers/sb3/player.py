@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch.nn import Module
 
-from sb2jvm.checking.edge_cases import sample_observations_fitting_space
+from sb2jvm.checking.edge_cases import pick_real_observations
 from sb2jvm.checking.episodes import EpisodePlan
 from sb2jvm.checking.failures import refusal_for_known_failure
 from sb2jvm.checking.live_torch import EvalMode, in_eval_mode
@@ -162,7 +162,7 @@ def _observations_in_buffers(model: object, space: spaces.Space) -> Array:
     if vec_env is not None:  # DummyVecEnv keeps the last observations as they were before any vector wrapper.
         stored = vars(vec_env.unwrapped).get("buf_obs", {})
         batches.append(stored.get(None, stored))
-    return sample_observations_fitting_space(space, batches)
+    return pick_real_observations(space, batches)
 
 
 def _with_discrete_fields_from_zero(java: spaces.Space, model: spaces.Space) -> spaces.Space:

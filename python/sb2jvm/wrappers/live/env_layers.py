@@ -98,7 +98,7 @@ class EnvSnapshot:
     pickled: bytes
 
 
-def snapshot(env: Any) -> EnvSnapshot:
+def snapshot_env_wrappers(env: Any) -> EnvSnapshot:
     """Describes an environment in its own process. `inspect_env` accepts the result in any other process."""
     return EnvSnapshot(pickled_for_another_process(_picklable_layers(env, True)))
 

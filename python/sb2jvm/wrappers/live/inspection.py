@@ -95,9 +95,9 @@ def inspect_env(
 ) -> InspectedWrappers:
     """Turns an environment's wrappers into steps of the export, or refuses.
 
-    `env` is an environment, a `snapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's. A model that has its own
-    observation space passes it as `seen_as`. `played` says that real episodes will judge the export, so that a wrapper
-    which cannot be shown to be harmless is assumed to be harmless.
+    `env` is an environment, an `EnvSnapshot` of one, or a pair of spaces: Gymnasium's or sb2jvm's. A model that has its
+    own observation space passes it as `seen_as`. `played` says that real episodes will judge the export, so that a
+    wrapper which cannot be shown to be harmless is assumed to be harmless.
     """
     if isinstance(env, tuple | list):
         if java_replaces is not None:

@@ -129,7 +129,7 @@ final class Convolution {
       Tensor filters =
           ConvolutionWindowSplit.filtersAsMatrix(
               builder, sliceForChannelGroup(kernel, 0, group, groups), cells, planar);
-      int[] inputs = Shapes.range(filters.shape[0]);
+      int[] inputs = Shapes.indicesBelow(filters.shape[0]);
       matrix = new WeightMatrix(filters, builder.constantBuffer(kernel), inputs, inPanels);
       builder.weights.matrices.put(key, matrix);
     }

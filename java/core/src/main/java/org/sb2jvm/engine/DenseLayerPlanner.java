@@ -36,13 +36,13 @@ final class DenseLayerPlanner {
           .reshape(shape);
     }
     WeightMatrix matrix =
-        builder.sharedWeightMatrix(node.inputs.get(1), weights, Shapes.range(depth));
+        builder.sharedWeightMatrix(node.inputs.get(1), weights, Shapes.indicesBelow(depth));
     boolean byColumn =
         builder.kernels.prefersColumnMajor(count, depth, matrix.width, builder.isSparse(x));
     boolean inColumns = byColumn && isColumnMajor(x, count, depth);
     RowLayout rows =
         inColumns
-            ? new RowLayout(Shapes.range(count), Shapes.multiplesOfStep(depth, count), 1)
+            ? new RowLayout(Shapes.indicesBelow(count), Shapes.multiplesOfStep(depth, count), 1)
             : new RowLayout(Shapes.multiplesOfStep(count, depth), new int[1], depth);
     Tensor source = inColumns ? x : CopyStep.toRowMajor(builder, x);
     return MatrixProduct.planProduct(builder, source, rows, matrix, bias, byColumn, null)

@@ -37,7 +37,7 @@ final class LayoutOperators {
     int[] axes =
         node.hasInput(3)
             ? planner.constantIntegerInput(node, 3).decodeIntegers()
-            : Shapes.range(starts.length);
+            : Shapes.indicesBelow(starts.length);
     if (ends.length != starts.length || axes.length != starts.length) {
       throw new UnsupportedModelException("its starts, ends and axes differ in length");
     }

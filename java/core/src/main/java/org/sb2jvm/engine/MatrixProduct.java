@@ -77,8 +77,8 @@ final class MatrixProduct extends PlanStep {
     this.byColumn = byColumn;
     this.singleRow = rows.rowCount() == 1 && rows.runs.length == 1;
     this.relu = false;
-    this.everyInput = Shapes.range(depth);
-    this.everyRow = Shapes.range(rows.rowCount());
+    this.everyInput = Shapes.indicesBelow(depth);
+    this.everyRow = Shapes.indicesBelow(rows.rowCount());
     this.patches = patches;
   }
 

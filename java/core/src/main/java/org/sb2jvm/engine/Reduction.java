@@ -40,7 +40,7 @@ final class Reduction extends PlanStep {
     }
     Tensor x = planner.floatInput(node, 0);
     return planReductionOverAxes(
-        planner.builder, node, x, axes.length == 0 ? Shapes.range(x.rank()) : axes);
+        planner.builder, node, x, axes.length == 0 ? Shapes.indicesBelow(x.rank()) : axes);
   }
 
   static Tensor planArgMax(GraphPlanner planner, OnnxNode node) {
@@ -58,7 +58,7 @@ final class Reduction extends PlanStep {
     PlanBuilder builder = planner.builder;
     Tensor x = planner.floatInput(node, 0);
     int axis = Shapes.resolveNegativeIndex(node.intAttribute("axis", -1), x.rank());
-    int[] swap = Shapes.range(x.rank());
+    int[] swap = Shapes.indicesBelow(x.rank());
     swap[axis] = x.rank() - 1;
     swap[x.rank() - 1] = axis;
     Tensor source = CopyStep.toRowMajor(builder, TensorViews.transpose(builder, x, swap));
@@ -75,7 +75,7 @@ final class Reduction extends PlanStep {
     }
     int[] kept = node.intAttribute("keepdims", 1) == 0 ? new int[0] : new int[] {1};
     int[] shape = x.shape;
-    int[] order = Shapes.range(x.rank());
+    int[] order = Shapes.indicesBelow(x.rank());
     int end = x.rank();
     for (int axis = x.rank() - 1; axis >= 0; axis--) {
       if (reduced[axis]) {

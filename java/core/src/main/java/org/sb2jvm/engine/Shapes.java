@@ -53,7 +53,7 @@ final class Shapes {
   }
 
   /** Returns the integers from 0 up to, but not including, {@code count}. */
-  static int[] range(int count) {
+  static int[] indicesBelow(int count) {
     return multiplesOfStep(count, 1);
   }
 

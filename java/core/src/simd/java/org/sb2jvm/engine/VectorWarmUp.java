@@ -129,7 +129,7 @@ final class VectorWarmUp extends WarmUpKernels implements Runnable {
     float[] x =
         new float[VectorFiveRowProduct.ROWS_PER_TILE * VectorFiveRowProduct.SCRATCH_ROW_STRIDE];
     float[] out = new float[x.length];
-    int[] inputs = Shapes.range(LOOP_ITERATIONS_PER_REAL_CALL + 4);
+    int[] inputs = Shapes.indicesBelow(LOOP_ITERATIONS_PER_REAL_CALL + 4);
     int[] places = new int[2 * VectorFiveRowProduct.ROWS_PER_TILE];
     return List.of(
         calls -> {
