@@ -25,6 +25,7 @@ CONSTANTS = {
     "seven": 7.0,
     "fifth": 0.2,
     "large": 1e3,
+    "tiny": 1e-20,
     "three": [3],
     "minus_seven": -7,
     "hundred": np.uint8(100),
@@ -49,6 +50,10 @@ CASES = {
     "0 / 0 passes a clip": (f"{RATIO} s = Clip(r, zero, half) {NAN_TO_SEVEN}", np.where(X, 0.5, 7)),
     "0 / 0 passes a Relu": (f"{RATIO} s = Relu(r) {NAN_TO_SEVEN}", np.where(X, 1, 7)),
     "0 / 0 passes a Max": (f"{RATIO} s = Max(half, r) {NAN_TO_SEVEN}", np.where(X, 1, 7)),
+    "the logarithm of a small sigmoid": (
+        "c = Min(x, large) m = Mul(c, fifth) s = Sigmoid(m) t = Add(s, tiny) l = Log(t) y = Div(l, large)",
+        np.log(np.exp(-np.logaddexp(0, -0.2 * np.float64(X.clip(max=1e3)))) + 1e-20) / 1e3,
+    ),
     "a large angle": ("a = Mul(x, large) y = Sin(a)", np.sin(np.float64(X * np.float32(1e3)))),
 }
 
@@ -143,6 +148,16 @@ def test_a_tie_that_matters_is_refused_unless_real_observations_make_it_unlikely
         rows["edge"] = np.array(edge)
     with pytest.raises(Refusal, match="stable=True") if is_refused else nullcontext():
         assert rows_that_depend_on_tie_order(policy, rows, np.array(held), has_real_play).tolist() == [False, True]
+
+
+def test_a_tie_on_an_observation_from_training_is_refused():
+    layer = import_graph_text(
+        "a = Min(x, seven) v, i = TopK(a, three) y = GatherElements<axis=1>(x, i)", producer="pytorch"
+    )
+    held = np.array([[8.31234, 9.7654, 12.4321, 10.0123, 5.6789, -0.9876]])
+    rows = {"obs": np.float32(held), "edge": np.array([True]), "strict": np.array([True])}
+    with pytest.raises(Refusal, match="stable=True"):
+        rows_that_depend_on_tie_order(replace(policy_of(layer), network=[layer]), rows, held, has_real_play=False)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

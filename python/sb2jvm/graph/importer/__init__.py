@@ -22,7 +22,7 @@ from sb2jvm.graph.importer import rules  # noqa: F401  (The rules register thems
 from sb2jvm.graph.importer.checking import check_against_original, make_test_inputs
 from sb2jvm.graph.importer.foreign_model import ImportableOnnxModel, declared_shape
 from sb2jvm.graph.importer.interpreter import run_model
-from sb2jvm.graph.importer.torch_traces import rewrite_log_sigmoid_as_softplus
+from sb2jvm.graph.importer.torch_traces import rewrite_amplified_sigmoid_with_exp, rewrite_log_sigmoid_as_softplus
 from sb2jvm.graph.importer.translator import Translator
 from sb2jvm.policy.arrays import Array
 
@@ -51,6 +51,7 @@ def import_onnx_network(
     stands_for_torch = model.producer_name == "pytorch"
     if stands_for_torch:
         rewrite_log_sigmoid_as_softplus(model.graph)
+    rewrite_amplified_sigmoid_with_exp(model.graph)
     network = ImportableOnnxModel(model, inputs, outputs, state or {}, fixed or {}, batch)
     return convert_to_checked_layer(network, probes, stands_for_torch)
 

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from sb2jvm.errors import Refusal
 from sb2jvm.graph.importer.calls import NodeCall
 from sb2jvm.graph.importer.resampling import axis_interpolations, is_interpolating_resize, is_resize, resize_keeps_shape
 from sb2jvm.graph.importer.windows import inputs_by_kernel_position, window_axes
@@ -32,7 +33,10 @@ def _compute_softmax(call: NodeCall) -> list[Array]:
 
 def _compute_batch_normalization(call: NodeCall) -> list[Array]:
     if call.attribute("training_mode") or any(call.node.output[1:]):
-        raise call.unsupported_error("the statistics of the batch, as in training")
+        raise Refusal(
+            "The network uses BatchNormalization with the statistics of the batch, as in training, which sb2jvm cannot "
+            "export. Put that layer in evaluation mode."
+        )
     gain, bias, mean, variance = (call.constant_input(index) for index in range(1, 5))
     x = np.moveaxis(call.constant_input(0), 1, -1)
     return [np.moveaxis((x - mean) / np.sqrt(variance + call.attribute("epsilon", 1e-5)) * gain + bias, -1, 1)]
