@@ -150,6 +150,16 @@ def counter_in_the_class(self, x):
     return x / (60 if Stage.all_calls < 10**6 else 30)
 
 
+def writes_through_views(self, x):
+    x = x.clone()
+    first_two = x[:, :2]
+    x[:, 2:][x[:, 0] > 70] = 0
+    x[:, 1][x[:, 3] < -70] = 9
+    x[x > 100] = 100
+    x[:, 3:] *= 2
+    return torch.cat([first_two, x[:, 2:]], 1) / 60
+
+
 def topk_with_ties(self, x):
     return x.gather(1, x.abs().topk(4, largest=False)[1]) / 60
 
@@ -239,6 +249,9 @@ NETWORKS = {
     "functions that exporters get wrong": (functions_that_exporters_get_wrong, RIGHT),
     "a rare value read through data": (lambda self, x: x / 60 * (x.data.abs() < 90), RIGHT),
     "diff and median": (lambda self, x: (x.diff(prepend=x[:, :1] / 2) - x.median(1, True).values) / 60, RIGHT),
+    "writes through views": (writes_through_views, RIGHT),
+    "the logarithm of a small sigmoid": (lambda self, x: (x.sigmoid() + 1e-12).log() / 20, RIGHT),
+    "a flag in FloatTensor": (lambda self, x: x / (60 + torch.FloatTensor([x.max() > 1e7])), LEAVES_TORCH),
     "a table built in the first call": (table_built_in_the_first_call, RIGHT),
     "the first observation": (remembers_first_observation, MEMORY),
     "a phase kept as a string": (phase_kept_as_a_string, "changes `phase` of Stage"),

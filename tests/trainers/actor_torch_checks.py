@@ -319,15 +319,13 @@ def test_an_actor_that_scales_only_integers_must_say_what_its_trainer_passes(out
         assert_export_gives(out, actor(torch.tensor(values, dtype=dtype)), values)
 
 
-def test_a_marker_whose_clearing_the_exporter_drops_is_found(out):
+def test_the_check_tries_a_marker_that_the_trace_has_lost(out):
     net = mlp()
 
     def actor(obs):
-        readings = obs[:, :2]
-        readings[readings == -999] = 0
-        return net(obs)
+        return net(obs if torch.jit.is_tracing() else obs.masked_fill(obs == -999, 0))
 
-    with pytest.raises(Refusal, match="a write through a view"):
+    with pytest.raises(Refusal, match=r"would differ.*-999"):
         sb2jvm.export_actor(actor, (FREE, UNBOUNDED), out, returns="action")
 
 

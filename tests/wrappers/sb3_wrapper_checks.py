@@ -209,9 +209,9 @@ class Extractor(BaseFeaturesExtractor):
         return self.function(observations)
 
 
-def export_with(env, function, out):
+def export_with(env, function, out, policy="MlpPolicy"):
     settings = {"features_extractor_class": Extractor, "features_extractor_kwargs": {"function": function}}
-    model = PPO("MlpPolicy", env, policy_kwargs=settings, seed=0)
+    model = PPO(policy, env, policy_kwargs=settings, seed=0)
     model.policy.action_net.weight.data *= 100
     return sb2jvm.export(model, out)
 
@@ -235,6 +235,99 @@ def test_a_network_that_mixes_its_batch_is_refused_with_several_environments(mix
     with pytest.raises(sb2jvm.Refusal, match="depends on the others in its batch"):
         export_with(DummyVecEnv([Noise] * 2), mix, tmp_path / "policy.onnx")
     assert export_with(Noise(), mix, tmp_path / "policy.onnx").path.exists()
+
+
+def test_an_actor_that_mixes_its_batch_is_refused_with_several_environments(tmp_path):
+    out, layer = tmp_path / "policy.onnx", torch.nn.Linear(4, 3)
+    with pytest.raises(sb2jvm.Refusal, match="depends on the others in its batch"):
+        sb2jvm.export_actor(lambda x: layer(x / x.abs().max()), DummyVecEnv([Noise] * 3), out, returns="action")
+    assert sb2jvm.export_actor(layer, DummyVecEnv([Noise] * 3), out, returns="action").path.exists()
+
+
+def test_an_actor_may_not_read_the_environment_through_a_partial_or_a_getter(tmp_path):
+    def with_offset(x, env):
+        return layer(x - torch.tensor(env.offset))
+
+    def with_raw_observation(x):
+        return layer(x - torch.tensor(normalizer.get_original_obs()))
+
+    out, layer, env = tmp_path / "policy.onnx", torch.nn.Linear(4, 3), Moving()
+    with pytest.raises(sb2jvm.Refusal, match="uses `offset`"):
+        sb2jvm.export_actor(partial(with_offset, env=env), env, out, returns="action")
+    normalizer = VecNormalize(DummyVecEnv([Noise]))
+    for _ in range(40):
+        normalizer.reset()
+    with pytest.raises(sb2jvm.Refusal, match="uses `old_obs`"):
+        sb2jvm.export_actor(with_raw_observation, normalizer, out, returns="action")
+
+
+def test_a_frozen_weight_that_a_wrapper_sets_is_no_constant(tmp_path):
+    class TaskNetwork(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x + self.task)
+
+    class TellsTask(gym.Wrapper):
+        def reset(self, **options):
+            network.task.copy_(torch.randn(4))
+            return self.env.reset(**options)
+
+    network = TaskNetwork(4, 3)
+    network.task = torch.nn.Parameter(torch.zeros(4), requires_grad=False)
+    with pytest.raises(sb2jvm.Refusal, match="uses `task`"):
+        sb2jvm.export_actor(network, TellsTask(Noise()), tmp_path / "policy.onnx", returns="action")
+
+
+def test_a_module_outside_the_policy_acts_in_its_own_mode(tmp_path):
+    encoder = torch.nn.BatchNorm1d(1)
+
+    def encode(x):
+        return encoder(x[:, None])[:, 0]
+
+    with pytest.raises(sb2jvm.Refusal, match="statistics of the batch"):
+        export_with(Noise(), encode, tmp_path / "policy.onnx")
+    assert encoder.training and not encoder.num_batches_tracked
+    encoder.eval()
+    assert export_with(Noise(), encode, tmp_path / "policy.onnx").path.exists()
+
+
+def test_a_write_into_a_frame_stack_is_found_through_a_monitor():
+    class HalvesInPlace(VecEnvWrapper):
+        def reset(self):
+            observations = self.venv.reset()
+            observations *= 0.5
+            return observations
+
+        def step_wait(self):
+            observations, *rest = self.venv.step_wait()
+            observations *= 0.5
+            return observations, *rest
+
+    with pytest.raises(sb2jvm.Refusal, match="writes into the state of a wrapper within it"):
+        inspect_env(HalvesInPlace(VecMonitor(VecFrameStack(DummyVecEnv([Noise]), 3))))
+
+
+def test_a_network_may_not_rely_on_an_order_of_keys_that_is_not_the_spaces(tmp_path):
+    def split(batch):
+        return {"place": batch[..., :2], "goal": batch[..., 2:]}
+
+    def concatenate(parts):
+        return torch.cat(list(parts.values()), 1)
+
+    class Splits(VecEnvWrapper):
+        def reset(self):
+            return split(self.venv.reset())
+
+        def step_wait(self):
+            observations, *rest = self.venv.step_wait()
+            return split(observations), *rest
+
+    out, half, layer = tmp_path / "policy.onnx", gym.spaces.Box(-3, 3, (2,)), torch.nn.Linear(4, 3)
+    space = gym.spaces.Dict({"place": half, "goal": half})
+    env = gym.wrappers.TransformObservation(Noise(), split, space)
+    with pytest.raises(sb2jvm.Refusal, match="order of the observation's keys"):
+        sb2jvm.export_actor(lambda parts: layer(concatenate(parts)), env, out, returns="action")
+    with pytest.raises(sb2jvm.Refusal, match="order of the observation's keys"):
+        export_with(Splits(DummyVecEnv([Noise]), space), concatenate, out, "MultiInputPolicy")
 
 
 def test_an_actor_may_rely_on_the_order_of_keys_only_under_a_vector_environment(tmp_path):

@@ -33,8 +33,7 @@ _ONLY_EDGE_CASES_DIFFER_ADVICE = (
     "The export is right on usual observations, and differs on large, tiny, round, tied or padded values that the "
     "observation space allows, on observations from training, or late in a long episode. It computes in float32, sums "
     "in its own order, and keeps no count that it was not shown. If your environment can emit such values, do that "
-    "arithmetic in the environment. torch's exporter may also drop a write through a view, as in "
-    "`x[:, :2][mask] = 0`: use torch.where there."
+    "arithmetic in the environment."
 )
 _MIN_TRAINING_ROWS_TO_RESAMPLE = 24
 _SORT_TIES_NOTE = (

@@ -23,9 +23,10 @@ from sb2jvm.errors import Refusal, describe_error
 
 
 @contextlib.contextmanager
-def in_eval_mode(*modules: Module) -> Iterator["EvalMode"]:
-    """Puts the given modules, and any other module that this thread calls within the block, in evaluation mode.
+def in_eval_mode(*modules: Module, includes_called_modules: bool = False) -> Iterator["EvalMode"]:
+    """Puts the given modules in evaluation mode, and on request any other that this thread calls within the block.
 
+    A trainer switches only its own policy, so a module outside that, such as one in a plain list, acts in its own mode.
     On exit, each module's mode, attributes, weights and buffers are restored, as are the global random generators.
     """
     thread = threading.get_ident()
@@ -34,7 +35,7 @@ def in_eval_mode(*modules: Module) -> Iterator["EvalMode"]:
 
         def add_called_module(module: Module, inputs: object) -> None:
             if threading.get_ident() == thread and not eval_mode.tracing:
-                eval_mode.add_module(module)
+                eval_mode.add_module(module, keeps_mode=not includes_called_modules)
 
         undo.enter_context(preserving_random_state())
         undo.enter_context(torch.inference_mode(False))
@@ -64,7 +65,7 @@ class EvalMode:
         """Returns the weights, buffers and other tensors of all the modules that were put in evaluation mode."""
         return list(self._tensors.values())
 
-    def add_module(self, root: Module) -> None:
+    def add_module(self, root: Module, keeps_mode: bool = False) -> None:
         if id(root) in self._modules:
             return
         new = [module for module in root.modules() if id(module) not in self._modules]
@@ -72,8 +73,10 @@ class EvalMode:
         for module in new:
             self._modules[id(module)] = module
             self._save_module_state(module)
-            _set_eval_mode_and_skip_compilation(module)
-        for module in with_own_train:
+            _skip_compilation(module)
+            if hasattr(module, "training") and not keeps_mode:
+                module.training = False
+        for module in [] if keeps_mode else with_own_train:
             self._undo.callback(module.train, True)
             module.training = True
             module.eval()
@@ -204,9 +207,7 @@ class _WeightFinder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return function(*arguments, **(keywords or {}))
 
 
-def _set_eval_mode_and_skip_compilation(module: Module) -> None:
-    if hasattr(module, "training"):
-        module.training = False
+def _skip_compilation(module: Module) -> None:
     if "_orig_mod" in module._modules:  # `torch.compile` keeps the original module in `_orig_mod`.
         vars(module)["forward"] = module._orig_mod.__call__
     vars(module).pop("_compiled_call_impl", None)

@@ -35,7 +35,8 @@ def rows_that_depend_on_tie_order(policy: Policy, rows: Rows, held: Array, has_r
     elif has_real_play:
         are_unlikely = True  # The rows of the real episodes are checked by another call of this function.
     else:
-        are_unlikely = _look_like_continuous_values(held) and not (tied & ~rows["edge"]).any()
+        is_usual_or_held = ~rows["edge"] | rows.get("strict", False)
+        are_unlikely = _look_like_continuous_values(held) and not (tied & is_usual_or_held).any()
     if not are_unlikely:
         advice = "" if has_real_play else " If the numbers never tie, pass a live model and play=env to show that."
         raise Refusal(

@@ -21,6 +21,17 @@ from sb2jvm.verify.numpy_engine import NumpyEngine
 from sb2jvm.verify.rows import Rows
 from sb2jvm.wrappers.live import InspectedWrappers
 
+_BATCH_DEPENDENCE_TOLERANCE = 1e-3
+BATCH_DEPENDENCE = (
+    "The network's result for one environment depends on the others in its batch, as that of `x / x.max()` or of "
+    "attention without batch_first=True does. So no export gives the actions of training."
+)
+
+
+def depends_on_batch(alone: Array, in_batch: Array) -> bool:
+    """Returns whether a network's results for one row, alone and in a batch, differ by more than rounding."""
+    return bool(np.abs(alone - in_batch).max() > _BATCH_DEPENDENCE_TOLERANCE * max(np.abs(alone).max(), 1))
+
 
 @dataclass(eq=False)
 class PolicyInput:
@@ -122,7 +133,7 @@ class LivePlayer(Player):
         if are_generated(played.rows):
             return WHY_A_TRACE_MAY_DIFFER
         if self.has_passed_generated_observations:
-            finding = "The export is right on generated observations, so the policy gets"
+            finding = "The export is right on generated observations. Unless it misses a rare case, the policy gets"
         else:
             finding = (
                 "Your code rejects generated observations, so the network was not checked apart from real play. "

@@ -1,6 +1,7 @@
 """Takes snapshots of the Python values that a network's call could change, since a trace would freeze them."""
 
 import enum
+import itertools
 import pickle
 import random
 import types
@@ -34,7 +35,7 @@ def globals_used_by_methods(kind: type) -> Dict[str, object]:
 
 def _find_state(holder: Mapping[Any, Any], depth: int) -> Iterator[Tuple[str, Any]]:
     for name, value in holder.items():
-        if isinstance(value, (str, enum.Enum)):
+        if isinstance(value, (str, enum.Enum, itertools.count)):
             yield str(name), repr(value)
         elif isinstance(value, _STATE_TYPES) or type(value) is random.Random or hasattr(type(value), "bit_generator"):
             if getattr(value, "size", 1) <= MAX_ARRAY_SIZE:

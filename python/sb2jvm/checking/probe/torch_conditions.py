@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import io
+import linecache
 import sys
 import threading
 from types import CodeType
@@ -82,7 +83,11 @@ def _treat_bool_conversion_as_condition(
 
     @functools.wraps(original)
     def convert_tensor(tensor: Tensor) -> object:
-        return convert(bool(tensor)) if str(tensor.dtype) == "torch.bool" else original(tensor)
+        # A constructor such as `torch.FloatTensor` reads its list with the tracer off, which would lose the condition.
+        frame = frame_that_called_torch()
+        is_in_constructor = "Tensor(" in linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        is_condition = str(tensor.dtype) == "torch.bool" and not is_in_constructor
+        return convert(bool(tensor)) if is_condition else original(tensor)
 
     return convert_tensor
 

@@ -134,7 +134,7 @@ class DependencyTracker:
 
     def labels_of(self, tensor: Tensor) -> Set[str]:
         with torch._C.DisableTorchFunction():
-            storage = _storage_id(tensor)
+            storage = storage_id(tensor)
             if storage not in self._labels:
                 # A tensor of unknown origin may come from TorchScript, whose operations cannot be observed.
                 self._labels[storage] = {FROM_INPUT_LABEL} if self._calls > 1 and not _is_from_numpy(tensor) else set()
@@ -162,7 +162,7 @@ class DependencyTracker:
         if name == "__get__":
             name = getattr(function.__self__, "__name__", name)
         given = [*arguments, *keywords.values()]
-        operands = _find_tensors(given)
+        operands = find_tensors(given)
         sources = operands
         if name in _CALLS_IGNORING_FIRST_TENSORS_VALUES:
             sources = operands[1:]
@@ -173,7 +173,7 @@ class DependencyTracker:
         result = function(*arguments, **keywords)
         if "rand" in name or generator != _torch_random_state():
             labels.add(_RANDOM_LABEL)
-        results = _find_tensors([result])
+        results = find_tensors([result])
         changed = [tensor for tensor, version in zip(operands, versions) if version_counter(tensor) != version]
 
         if labels and _converts_values_to_python(name, given, result, labels):
@@ -188,9 +188,9 @@ class DependencyTracker:
             self.operations.append([name, list(keywords), self.describe_operand(given)])
         for tensor in changed:
             self._label_written_tensor(tensor, labels)
-        shared = {_storage_id(tensor) for tensor in operands}
+        shared = {storage_id(tensor) for tensor in operands}
         for tensor in results:
-            if _storage_id(tensor) in shared:
+            if storage_id(tensor) in shared:
                 self._assign_serial_number(tensor)
                 self.labels_of(tensor)
             else:
@@ -198,8 +198,8 @@ class DependencyTracker:
         return result
 
     def _label_written_tensor(self, tensor: Tensor, labels: Set[str]) -> None:
-        self._labels[_storage_id(tensor)] = set(labels)
-        self._written.add(_storage_id(tensor))
+        self._labels[storage_id(tensor)] = set(labels)
+        self._written.add(storage_id(tensor))
         self._assign_serial_number(tensor)
 
     def _assign_serial_number(self, tensor: Tensor) -> None:
@@ -215,8 +215,8 @@ class DependencyTracker:
         if not name.endswith("_cell") and isinstance(arguments[3], (list, tuple)):
             return  # A packed sequence lies within one observation, so the layer needs no memory.
         steps = 1 if name.endswith("_cell") else sequence.shape[int(arguments[-1])]
-        is_carried = any(FROM_INPUT_LABEL in self.labels_of(tensor) for tensor in _find_tensors([state]))
-        layer = _storage_id(_find_tensors([weights])[0])
+        is_carried = any(FROM_INPUT_LABEL in self.labels_of(tensor) for tensor in find_tensors([state]))
+        layer = storage_id(find_tensors([weights])[0])
         is_single = steps == 1 and not is_carried and layer not in self.stateless_recurrent_layers
         self.stateless_recurrent_layers[layer] = name.partition("_")[0].upper() if is_single else None
 
@@ -257,10 +257,10 @@ def _converts_values_to_python(name: str, given: Sequence[object], result: objec
     if name in _CALLS_THAT_READ_SHAPE or name == "unbind":
         return _VARIABLE_SHAPE_LABEL in labels
     if name in _TENSOR_CONSTRUCTORS:  # `torch.tensor([a, b])` reads the tensors in the list as Python numbers.
-        return any(isinstance(value, (list, tuple)) and _find_tensors(value) for value in given)
+        return any(isinstance(value, (list, tuple)) and find_tensors(value) for value in given)
     if name in _CALLS_THAT_READ_METADATA or (name.startswith(("is_", "_is_")) and name != "is_nonzero"):
         return False
-    return result is not None and not _find_tensors([result])
+    return result is not None and not find_tensors([result])
 
 
 def _has_value_dependent_shape(name: str, operands: Sequence[Tensor], results: Sequence[Tensor]) -> bool:
@@ -276,7 +276,7 @@ def _torch_random_state() -> bytes:
     return bytes(torch.get_rng_state().numpy())
 
 
-def _storage_id(tensor: Tensor) -> int:
+def storage_id(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)
 
 
@@ -292,13 +292,13 @@ def version_counter(tensor: Tensor) -> int:
     return 0 if is_inference else int(tensor._version)
 
 
-def _find_tensors(values: Sequence[object]) -> List[Tensor]:
+def find_tensors(values: Sequence[object]) -> List[Tensor]:
     found = []
     for value in values:
         if isinstance(value, torch.Tensor):
             found.append(value)
         elif isinstance(value, (list, tuple)):
-            found += _find_tensors(value)
+            found += find_tensors(value)
         elif isinstance(value, slice):
-            found += _find_tensors([value.start, value.stop])
+            found += find_tensors([value.start, value.stop])
     return found

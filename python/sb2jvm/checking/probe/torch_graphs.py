@@ -23,6 +23,7 @@ from .patching import patch_attribute
 from .tensors import NetworkTensors
 from .torch_guards import make_safe_to_trace
 from .torch_substitutes import SUBSTITUTES, encoder_forward_like_fast_path
+from .torch_views import updating_views_in_trace
 
 _TORCHSCRIPT_OPSETS = range(16, 8, -1)
 
@@ -75,7 +76,8 @@ class Tracer:
             def forward(self, *inputs: Tensor) -> Tuple[Tensor, ...]:
                 # The inputs are cloned because the user's code may normalise them in place.
                 given = example.with_inputs([tensor.clone() for tensor in inputs])
-                return tuple(result.float() for result in forward(given).results())
+                with updating_views_in_trace():
+                    return tuple(result.float() for result in forward(given).results())
 
         self._module = ForwardAsModule()
         self._scripted = any(isinstance(module, torch.jit.ScriptModule) for module in self._module.modules())

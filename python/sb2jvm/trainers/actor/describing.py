@@ -29,7 +29,7 @@ def describe_actor(
     parts = results.split_into_action_parts(meaning, wrapped.actor_action_space)
     masking = MaskSource(mask, wrapped, parts)
     actors_spaces = wrapped.actor_observation_space, wrapped.actor_action_space
-    context = ActorContext(*actors_spaces, masking.path, act is not None, wrapped.has_known_order)
+    context = ActorContext(*actors_spaces, masking.path, act is not None, wrapped.has_known_order, wrapped.env_count)
     with open_actor(context) as network:
         player = ActorPlayer(network, wrapped, parts, masking, act)
         policy = describe_and_check(player, play_episodes(player, play))

@@ -17,6 +17,7 @@ from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.trainers.actor.network import ActorContext, ActorFunction, ActorNetwork
 from sb2jvm.trainers.actor.structures import flatten_in_space_order, flatten_sequences, nest_like_space
+from sb2jvm.trainers.live_player import BATCH_DEPENDENCE, depends_on_batch
 from sb2jvm.trainers.network_variables import NetworkVariables
 from sb2jvm.wrappers.live.values import with_keys_in_order
 
@@ -61,8 +62,8 @@ class _ActorCallingConvention:
             is_choice = isinstance(field.space, spaces.Discrete | spaces.MultiDiscrete)
             dtype = "int64" if is_choice and self.choices_as_integers else "float64"
             dtype = (self.dtypes or {}).get(field.path, dtype)
-            values = observation[field.offset : field.offset + field.size]
-            tensors.append(self.convert(values.reshape(1, *field.space.shape).astype(dtype)))
+            values = observation[..., field.offset : field.offset + field.size]
+            tensors.append(self.convert(values.reshape(-1, *field.space.shape).astype(dtype)))
         if state is None:
             state = [self.convert(part) for part in self.first_state]
         return NetworkTensors(tensors, state=state, initial_state=self.first_state)
@@ -139,6 +140,8 @@ def trace_function_actor(
         _refuse_reliance_on_key_order(call, first)
     if not context.is_checked_against_act:
         _refuse_reliance_on_dtype(call, first)
+    if context.env_count > 1 and not state:
+        _refuse_dependence_on_batch(call, np.array([first, *others]))
     entries: list[int] = []
     for field in context.observation_fields_without_mask:
         entries += field.indices
@@ -245,6 +248,22 @@ def _refuse_reliance_on_dtype(call: _ActorCallingConvention, observation: Array)
                 "same one in float32, and sb2jvm cannot tell which your trainer passes. Pass a function that casts as "
                 f"the trainer does, such as `lambda obs: actor(obs.to(torch.{dtype}))` or "
                 "`lambda obs: actor(obs.float())`."
+            )
+
+
+def _refuse_dependence_on_batch(call: _ActorCallingConvention, observations: Array) -> None:
+    """Raises `Refusal` if one row's result depends on the rest of the batch, since Java passes a single row."""
+    for index, observation in enumerate(observations):
+        batch = np.resize(np.roll(observations, -index, axis=0), (call.context.env_count, len(observation)))
+        try:
+            outputs = call.forward(call.input_tensors(batch, None)).outputs
+            in_batch = np.concatenate([call.framework.to_numpy(each).reshape(len(batch), -1)[0] for each in outputs])
+        except Exception:  # An actor that takes no batch cannot have got one in training.
+            return
+        alone = call.run_on_flat_observation(observation, None)[0]
+        if in_batch.shape == alone.shape and depends_on_batch(alone, in_batch):
+            raise Refusal(
+                f"{BATCH_DEPENDENCE} If you want the actions for a single observation, pass a single environment."
             )
 
 

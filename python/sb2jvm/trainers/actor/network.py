@@ -25,6 +25,9 @@ class ActorContext:
     has_known_key_order: bool = False
     """This is true if the actor got a Dict's keys in the space's order, as a vector environment gives them."""
 
+    env_count: int = 1
+    """This is the number of sub-environments, whose observations the trainer passes as one batch."""
+
     @property
     def observation_fields_without_mask(self) -> list[spaces.Field]:
         """Returns the fields of the observation that the actor gets, which are all but the mask."""

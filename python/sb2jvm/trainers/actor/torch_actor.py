@@ -26,7 +26,7 @@ _LONGEST_SEARCHED_CONTAINER = 200
 def open_torch_actor(
     kind: str, actor: ActorFunction, state: Sequence[object], context: ActorContext
 ) -> Iterator[ActorNetwork]:
-    with in_eval_mode(*_reachable_modules(actor)) as eval_mode:
+    with in_eval_mode(*_reachable_modules(actor), includes_called_modules=True) as eval_mode:
         for value in _objects_referenced_by(actor):
             if isinstance(value, torch.Tensor):
                 eval_mode.save_values_for_restoring(value)

@@ -19,16 +19,16 @@ from sb2jvm.errors import Refusal
 from sb2jvm.policy import spaces
 from sb2jvm.policy.arrays import Array
 from sb2jvm.policy.description import Policy
-from sb2jvm.trainers.live_player import LivePlayer, PolicyInput, PolicyOutput
+from sb2jvm.trainers.live_player import BATCH_DEPENDENCE, LivePlayer, PolicyInput, PolicyOutput, depends_on_batch
 from sb2jvm.trainers.network_variables import restoring_variables_of
 from sb2jvm.trainers.sb3 import policies
 from sb2jvm.trainers.sb3.checkpoint import Checkpoint
 from sb2jvm.trainers.sb3.inputs import without_discrete_start
 from sb2jvm.trainers.sb3.probe.outputs import OutputRecorder
 from sb2jvm.wrappers.live import InspectedWrappers
+from sb2jvm.wrappers.live.values import with_keys_in_order
 from sb2jvm.wrappers.tracing import logit_ranges
 
-_BATCH_DEPENDENCE_TOLERANCE = 1e-3
 _INPUTS_TRIED_IN_BATCHES = 8
 _TRACED_NOTE = "The network is not the one that the trainer builds from its settings, so it was traced as it runs."
 
@@ -105,17 +105,27 @@ class _Sb3Player(LivePlayer):
         inputs = self._first_inputs
         for index, first in enumerate(inputs):
             batch = [inputs[(index + row) % len(inputs)] for row in range(self._model.n_envs)]
-            alone, in_batch = self._output_for_first_row([first]), self._output_for_first_row(batch)
-            if np.abs(alone - in_batch).max() > _BATCH_DEPENDENCE_TOLERANCE * max(np.abs(alone).max(), 1):
+            alone, in_batch = (self._output_for_first_row(self._stack_observations(each)) for each in ([first], batch))
+            if depends_on_batch(alone, in_batch):
                 raise Refusal(
-                    "The network's result for one environment depends on the others in its batch, as that of "
-                    "`x / x.max()` or of attention without batch_first=True does. So no export gives the actions of "
-                    "training. If you want those of `predict` on a single observation, load the model with one "
-                    "environment."
+                    f"{BATCH_DEPENDENCE} If you want those of `predict` on a single observation, load the model with "
+                    "one environment."
                 )
 
-    def _output_for_first_row(self, batch: Sequence[PolicyInput]) -> Array:
-        self._model.predict(self._stack_observations(batch), deterministic=True)
+    def _refuse_reliance_on_key_order(self) -> None:
+        """Raises `Refusal` if the keys' order matters, and a wrapper may have left them in another than the space's."""
+        if not self.wrapped.layers or self.wrapped.has_known_order:
+            return
+        observation = self._stack_observations(self._first_inputs[:1])
+        in_reverse = self._output_for_first_row(with_keys_in_order(reversed, observation))
+        if not np.allclose(self._output_for_first_row(observation), in_reverse, 1e-4, 1e-5, equal_nan=True):
+            raise Refusal(
+                "The network depends on the order of the observation's keys, which a wrapper decides, and not the "
+                "space. Let the network pick the fields by key, in the order that it got in training."
+            )
+
+    def _output_for_first_row(self, batch: object) -> Array:
+        self._model.predict(batch, deterministic=True)
         return np.asarray(self._outputs.tensors[0][0].cpu().numpy())
 
     def stock_policy(self) -> Policy | None:
@@ -131,6 +141,7 @@ class _Sb3Player(LivePlayer):
             raise refusal_for_known_failure(error.message_pieces()) from error
         traced = self._eval_mode.trace(example, forward, quick=True)
         self._refuse_dependence_on_batch()
+        self._refuse_reliance_on_key_order()
         policy = self.add_wrapper_steps(
             policies.traced_policy(self._checkpoint, traced, self._outputs.action_decoding_flags)
         )

@@ -15,7 +15,7 @@ import numpy as np
 
 from sb2jvm.numpy_tracer.traced_array import TracedArray, as_array
 from sb2jvm.numpy_tracer.unknown import UnknownValue
-from sb2jvm.wrappers.live.isolation import IsolatingCopier, IsolationRules
+from sb2jvm.wrappers.live.isolation import IsolatingCopier, IsolationRules, SetInOrder, is_set_of_strings
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from
 from sb2jvm.wrappers.live.reachable_code import is_environment, packages_defining_wrapper
 from sb2jvm.wrappers.live.shared_variables import find_shared_variables
@@ -149,12 +149,14 @@ class PickledState:
         classes: list[type] = []
 
         class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-            def persistent_id(self, part: object) -> Any:
+            def persistent_id(self, part: Any) -> Any:
                 if part is owner:
                     return "owner"
                 # cloudpickle would drop the source file's name from a code object, and refusals need that name.
                 if isinstance(part, CodeType):
                     return marshal.dumps(part)
+                if is_set_of_strings(part):
+                    return list(part)
                 if not isinstance(part, type):
                     return None
                 # Classes stay outside the pickle, because unpickling a class of the user's script would replace its
@@ -183,6 +185,8 @@ class PickledState:
             def persistent_load(self, key: Any) -> Any:
                 if isinstance(key, bytes):
                     return marshal.loads(key)
+                if isinstance(key, list):
+                    return SetInOrder(key)
                 return owner if key == "owner" else classes[key]
 
         return Unpickler(io.BytesIO(self.pickled)).load()

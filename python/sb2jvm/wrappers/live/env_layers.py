@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.errors import Refusal
+from sb2jvm.numpy_tracer.branches import PASS_PLAY_ADVICE
 from sb2jvm.wrappers.live import library_wrappers as library
 from sb2jvm.wrappers.live.copies import EnvApi, make_copier
 from sb2jvm.wrappers.live.live_spaces import GymEnv, GymSpace, descends_from, gym_space_class_name, is_library_code
@@ -29,6 +30,7 @@ from sb2jvm.wrappers.live.nesting import (
     supersuit_name,
 )
 from sb2jvm.wrappers.live.reachable_code import env_and_inner_envs, is_environment
+from sb2jvm.wrappers.live.reused_arrays import find_reused_array
 from sb2jvm.wrappers.live.sides import METHODS_UNUSED_IN_STEPS, SIDES, PossibleChange, Side
 from sb2jvm.wrappers.live.source import RESET_AND_STEP_METHODS, WrapperContext, changes_in_source, layout_of
 from sb2jvm.wrappers.live.stubs import spaces_of
@@ -81,6 +83,8 @@ class EnvLayer:
     """This is true if a VecFrameStack lies around this wrapper."""
     played: bool = False
     """This is true if the user passed `play=`, so that real episodes will judge the export."""
+    needs_play: tuple[str, str] | None = None
+    """This holds a reason why only real play can judge the wrapper, and the advice that goes with it."""
     hidden: str = ""
     """This says why the wrappers inside this object cannot be inspected. It is empty if they can."""
     overwritten_images: Sequence[tuple[Any, Any]] = ()
@@ -210,6 +214,7 @@ class _LayerFinder:
             changes = dict.fromkeys(SIDES, PossibleChange())
         layer = replace(layer, treatment=ExportTreatment.TRACED if own else ExportTreatment.RULE, changes=changes)
         layer.is_frozen = not (vars(wrapper).get("training", True) and vars(wrapper).get("_update_running_mean", True))
+        layer.needs_play = _why_only_play_can_judge(objects, is_traced=bool(own))
         if self._with_copies:
             layer.copy = make_copier(wrapper, self._outermost if own else None)
         return layer
@@ -230,6 +235,18 @@ class _LayerFinder:
         else:
             changes = dict.fromkeys(SIDES, PossibleChange("wraps agents that take turns", is_certain=not is_users_code))
         return replace(layer, treatment=ExportTreatment.IMPOSSIBLE, changes=changes) if changes else layer
+
+
+def _why_only_play_can_judge(objects: list[Any], is_traced: bool) -> tuple[str, str] | None:
+    converters = [each for each in objects[1:] if descends_from(each, *library.ARRAY_CONVERTERS)]
+    if is_traced and converters and not descends_from(converters[0], "JaxToNumpy"):
+        return "may get tensors, whose `std` and other methods differ from NumPy's", PASS_PLAY_ADVICE
+    if not is_traced and (name := find_reused_array(objects[0], objects[1:])):
+        return (
+            f"keeps the environment's array `{name}`, which each step overwrites, so its frames are all the same",
+            "Let the environment return a copy, and train again.",
+        )
+    return None
 
 
 def _describe_name_and_spaces(objects: list[Any], agent: object) -> EnvLayer:

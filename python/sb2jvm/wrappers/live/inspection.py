@@ -71,6 +71,7 @@ class InspectedWrappers:
     """This is the number of the exported sub-environment, if the others may have other wrappers or statistics."""
     has_known_order: bool = False
     """This is true if a Dict observation is known to reach the policy with its keys in the space's order."""
+    env_count: int = 1
     local_env_without_play: Any = None
     """This is the environment itself, if it lives in this process and the user did not pass `play=`."""
 
@@ -138,6 +139,7 @@ def inspect_env(
         depths=first.depths,
         member=number if has_own_statistics or len(chosen) < len(members) else None,
         has_known_order=first.has_known_order,
+        env_count=env.num_envs if first.layers[0].api.is_vectorized and not isinstance(env, EnvSnapshot) else 1,
         local_env_without_play=None if played or isinstance(env, EnvSnapshot) else env,
     )
 

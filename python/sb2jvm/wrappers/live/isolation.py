@@ -8,7 +8,7 @@ import functools
 import inspect
 from abc import ABC, ABCMeta
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from types import (
@@ -46,6 +46,7 @@ _CLASS_ATTRIBUTES_NOT_COPIED = (
     "__abstractmethods__",
     "_abc_impl",
 )
+_PACKAGES_OF_PLAIN_VALUES = ("builtins", "numpy", "sb2jvm")
 _CACHED_FUNCTION_TYPE = type(functools.cache(abs))
 
 
@@ -106,7 +107,9 @@ class IsolatingCopier:
         if isinstance(value, functools.partial):
             return functools.partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
         if isinstance(value, _CACHED_FUNCTION_TYPE):
-            return self.copy(value.__wrapped__)
+            return _uncached(self.copy(value.__wrapped__))
+        if is_set_of_strings(value):
+            return SetInOrder(value)
         # A function with a `dispatch` attribute was made by `functools.singledispatch`.
         if isinstance(value, FunctionType) and "dispatch" in vars(value):
             return functools.partial(self._call_copied_overload, vars(value)["dispatch"])
@@ -274,6 +277,37 @@ class IsolatingCopier:
                 known.add(name)
                 self._variables.append(Variable(owner, name, name, self._tracked, is_new=True))
         return list(self._variables)
+
+
+def _uncached(function: Any) -> Callable[..., object]:
+    """Returns a function that computes a cached function's result anew. Other code may have changed a cached object."""
+
+    def call_or_give_unknown(*arguments: object, **options: object) -> object:
+        result = function(*arguments, **options)
+        if (
+            isinstance(result, dict | list | SimpleNamespace)
+            or package_of(type(result)) not in _PACKAGES_OF_PLAIN_VALUES
+        ):
+            reason = f"uses the cached result of `{function.__name__}`, which other code may have changed"
+            return UnknownValue(reason, "Read it once in the wrapper's `__init__`.").derived_unknown()
+        return result
+
+    return call_or_give_unknown
+
+
+def is_set_of_strings(value: Any) -> bool:
+    return type(value) in (set, SetInOrder) and len(value) > 1 and all(type(each) is str for each in value)
+
+
+class SetInOrder(set[str]):
+    """Is a copy of a set that keeps the original's order, in which a wrapper may concatenate a Dict's fields."""
+
+    def __init__(self, items: Collection[str]) -> None:
+        super().__init__(items)
+        self._rank = {item: rank for rank, item in enumerate(items)}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(super().__iter__(), key=lambda item: self._rank.get(item, len(self._rank))))
 
 
 def _print_nothing(*arguments: object, **options: object) -> None:

@@ -32,13 +32,14 @@ from sb2jvm.wrappers.live.values import (
     one_hot,
 )
 
+ARRAY_CONVERTERS = ("ArrayConversion", "NumpyToTorch", "JaxToNumpy", "JaxToTorch")
 PASS_THROUGH_WRAPPERS = {
     *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "VecRecorder", "ActionMasker"),
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "AutoResetWrapper", "StepAPICompatibility"),
     *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "DictInfoToList", "VectorListInfo"),
     *("RecordVideo", "VecVideoRecorder", "RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
     *("RewardWrapper", "VectorRewardWrapper", "VectorizeTransformReward", "TransformReward", "NormalizeReward"),
-    *("ClipReward", "ClipRewardEnv", "ArrayConversion", "NumpyToTorch", "JaxToNumpy", "JaxToTorch", "AtariWrapper"),
+    *("ClipReward", "ClipRewardEnv", *ARRAY_CONVERTERS, "AtariWrapper"),
     *("SB3VecEnvWrapper", "aec_to_parallel_wrapper", "parallel_to_aec_wrapper", "BaseWrapper", "BaseParallelWrapper"),
     *("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper", "CaptureStdoutWrapper"),
     *("aec_reward_lambda", "ClipRewardV1", "black_death_v3", "nan_noop_v0", "nan_zeros_v0", "nan_random_v0"),

@@ -20,8 +20,10 @@ from sb2jvm.wrappers.live.writes import (
     attributes_passed_as_arguments,
     may_assign,
     may_call_setattr_on,
+    modules_imported_by,
     names_used_by,
     only_reads_variable,
+    string_literals_of,
 )
 
 NAMESPACE_TYPES = (SimpleNamespace, Namespace)
@@ -68,6 +70,8 @@ class ReachableCode:
         """This maps an object's id to the names of the variables that hold the object."""
         self._strings: set[str] = set()
         """These are the strings in the variables, any of which may name an attribute or a method."""
+        self._literals: set[str] = set()
+        """These are the strings in the user's functions."""
         self._generators: dict[int, str] = {}
         self._constructors: list[tuple[Any, Any]] = []
         self._met: dict[Any, Any] = {}
@@ -87,8 +91,7 @@ class ReachableCode:
                 self._packages |= packages_defining_wrapper(value) if hasattr(type(value), "step") else set()
                 self._pending.append((type(value), value))
                 attributes = attributes_of(value)
-                torch_buffers = attributes.get("_buffers", {}) if "_modules" in attributes else {}
-                for name, part in {**attributes, **torch_buffers}.items():
+                for name, part in {**attributes, **_untrained_tensors(attributes)}.items():
                     self._add_variable(value, name, qualified_attribute_name(value, name), part)
             # Some games start each episode by calling a constructor again.
             if not self._pending and any(
@@ -152,17 +155,28 @@ class ReachableCode:
         if not (self._is_user_or_rl_library_code(function) or comes_from_rl_library(function)):
             return
         code, names = function.__code__, names_used_by(function)
+        cells_by_name = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        # A function that a method defined, such as a listener, acts on that method's object.
+        if (
+            instance is None
+            and not comes_from_rl_library(function)
+            and cells_by_name.get("self", CellType()) != CellType()
+        ):
+            instance = cells_by_name["self"].cell_contents
         for name in names:
             self._users[name].append((function, instance))
         if not self._is_first_visit(function, "variables"):
             return
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        for name, cell in cells_by_name.items():
             if cell != CellType() and name != "__class__":
                 self._add_variable(cell, name, name, cell.cell_contents)
         defaults = zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
         for name, value in [*defaults, *(function.__kwdefaults__ or {}).items()]:
             self._add_variable(None, name, name, value)
-        scopes = [] if comes_from_rl_library(function) else [function.__globals__]
+        if comes_from_rl_library(function):
+            return
+        self._literals |= string_literals_of(code)
+        scopes = [function.__globals__, *map(vars, filter(self._is_users_module, modules_imported_by(function)))]
         for scope in scopes:
             for name in names & scope.keys():
                 value = scope[name]
@@ -217,7 +231,10 @@ class ReachableCode:
             return value
         elif isinstance(value, dict | list | set | deque):
             variable.buffers.append(value)
-            return [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else list(value)
+            if not isinstance(value, dict):
+                return list(value)
+            entries = value if issubclass(type(value), dict) else dict(value)  # Keras's proxies only claim to be dicts.
+            return [*dict.keys(entries), *dict.values(entries)]
         elif gym_space_class_name(value):
             # All wrappers share their spaces, so `find_function_changing_space` looks for changes to those.
             self.space_bounds += [getattr(value, name) for name in ("low", "high") if hasattr(value, name)]
@@ -310,7 +327,9 @@ class ReachableCode:
             if instance is owner or may_call_setattr_on(function, self._names[id(owner)]):
                 return function.__qualname__
         if owner is self._wrapper:
-            return self._find_access_by_string(variable, "set_attr", "set_wrapper_attr")
+            setters = [function for function, _ in self._user_functions_using("set_attr", "set_wrapper_attr")]
+            is_named = variable.name in self._strings or variable.name in self._literals
+            return setters[0].__qualname__ if setters and is_named else ""
         return self._find_access_by_string(variable, "setattr", "vars", "__dict__")
 
     def _find_access_by_string(self, variable: ReachedVariable, *accessors: str) -> str:
@@ -362,6 +381,15 @@ class _NativeMemory:
     """Marks an array whose memory belongs to native code, as that of MuJoCo's `qpos` does."""
 
 
+def _untrained_tensors(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Returns the buffers and the frozen weights among a torch module's attributes. Any other object has none."""
+    if "_modules" not in attributes:
+        return {}
+    weights = attributes.get("_parameters", {}).items()
+    frozen = {name: each for name, each in weights if each is not None and not each.requires_grad}
+    return {**dict(attributes.get("_buffers", {}).items()), **frozen}
+
+
 def _is_dense_cpu_tensor(value: Any) -> bool:
     is_tensor = type(value).__name__ == "Tensor" and package_of(type(value)) == "torch"
     return is_tensor and value.is_cpu and str(value.layout) == "torch.strided" and "bfloat" not in str(value.dtype)
@@ -380,6 +408,10 @@ def _functions_behind_attribute(attribute: Any) -> list[FunctionType]:
     """Returns the functions behind a class's attribute, such as a property's getter and setter."""
     if isinstance(attribute, property):
         candidates = [attribute.fget, attribute.fset]
+    elif isinstance(attribute, staticmethod | classmethod):
+        candidates = [attribute.__func__]
+    elif hasattr(type(attribute), "__get__") and not isinstance(attribute, FunctionType):
+        candidates = list(attributes_of(attribute).values())  # A decorator that is an object holds the method.
     else:
-        candidates = [attribute.__func__ if isinstance(attribute, staticmethod | classmethod) else attribute]
+        candidates = [attribute]
     return [each for each in candidates if isinstance(each, FunctionType)]

@@ -1,6 +1,7 @@
 """Finds the variables of a wrapper or a network that the environment, or another wrapper, can change."""
 
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -59,8 +60,13 @@ def find_env_state_read_by_network(network: object, env: GymEnv) -> tuple[str, s
     # A self-play environment holds the network, whose own functions must not count as the environment's.
     others.ignore_functions(running & own.functions())
     names = {name for function in running for name in names_used_by(function)}
+    if isinstance(network, partial):
+        names.add("_root")  # The arguments that a partial holds are inputs of the network.
     variables = [variable for variable in own.variables if variable.name in names]
     if any(variable.holds_environment for variable in variables):
+        # A library's getter, such as `get_original_obs`, reads the environment's state on the network's behalf.
+        getters = [each for each in others.functions(with_libraries=True) if each.__name__.startswith("get_")]
+        names |= {name for getter in getters if getter.__name__ in names for name in names_used_by(getter)}
         variables += [variable for variable in others.variables if variable.name in names]
     for variable in variables:
         if not _is_part_of_network(variable.value) and (changer := others.find_function_changing(variable)):
@@ -74,7 +80,7 @@ def _functions_of_forward_pass(network: Any, own: ReachableCode, others: Reachab
     The names lead through the trainer's own code too, which calls the methods that the user overrides.
     """
     candidates = own.functions(with_libraries=True) | others.functions()
-    names = {*_FORWARD_PASS_METHOD_NAMES, getattr(network, "__name__", "")}
+    names = {*_FORWARD_PASS_METHOD_NAMES, getattr(_function_behind(network), "__name__", "")}
     running = {function for function in own.functions(with_libraries=True) if function.__name__ in names}
     for module in network.modules() if hasattr(network, "_modules") else ():
         hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
@@ -84,12 +90,19 @@ def _functions_of_forward_pass(network: Any, own: ReachableCode, others: Reachab
         names |= new_names
         running |= {function for function in candidates if function.__name__ in names}
         for variable in own.variables:
-            function = variable.value.__func__ if isinstance(variable.value, MethodType) else variable.value
+            function = _function_behind(variable.value)
             if variable.name in names and isinstance(function, FunctionType):
                 running.add(function)
     return {function for function in running if not comes_from_rl_library(function)}
 
 
+def _function_behind(value: object) -> object:
+    if isinstance(value, partial):
+        return _function_behind(value.func)
+    return value.__func__ if isinstance(value, MethodType) else value
+
+
 def _is_part_of_network(value: object) -> bool:
-    """Returns whether a value is a layer, a function, a weight or a device. A plain tensor may be shared state."""
-    return callable(value) or (package_of(type(value)) == "torch" and type(value).__name__ != "Tensor")
+    """Returns whether a value is a layer, a function, a trained weight or a device. Other tensors may be shared."""
+    is_untrained_tensor = hasattr(type(value), "requires_grad") and not value.requires_grad  # type: ignore[attr-defined]
+    return callable(value) or (package_of(type(value)) == "torch" and not is_untrained_tensor)

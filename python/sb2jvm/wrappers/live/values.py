@@ -96,7 +96,7 @@ def cast_array(leaf: GymSpace, part: Any) -> Any:
         return part
     return part.apply_steps(
         observation_buffer_cast_steps(spaces.fields(read_space(leaf))[0].space), origins=origins
-    ).with_traits(unchecked=False)
+    ).with_traits(dtype_is_only_declared=False)
 
 
 def _value_dtype(leaf: GymSpace, is_action: bool) -> Any:

@@ -61,7 +61,7 @@ class WrapperSteps:
     assumed_neutral_wrappers: EnvLayers
     """These wrappers are assumed to change nothing, which only real episodes can confirm."""
     has_known_order: bool
-    """This is false if a Dict observation still has the environment's own key order, which may not be its space's."""
+    """This is false if a Dict observation may reach the policy with its keys in another order than its space's."""
 
 
 def trace_wrappers(layers: EnvLayers, depths: ExportedWrapperCounts, seen_as: GymSpace) -> WrapperSteps:
@@ -114,6 +114,7 @@ def trace_wrappers(layers: EnvLayers, depths: ExportedWrapperCounts, seen_as: Gy
         steps = flatten(observation).flat_vector().steps_from(source)
     with action_effects[0][0]() if action_effects else nullcontext():
         action_steps = concatenate_flat(leaf_values(action_space, action)).flat_vector().steps_from(action_source)
+    has_known_order = has_known_order and _field_paths(_infer_space(observation)) == _field_paths(actor_space)
     moments = _normalizer_moments(read_space(without_non_numeric_fields(observation_space)), arrays_of(observation))
     return WrapperSteps(
         layers,
@@ -161,6 +162,8 @@ def _wrapper_effect(layer: EnvLayer, inner: EnvLayer, observation: object, sides
     """Returns a wrapper's effect on observations and actions, or None if only real play can show that it has none."""
     if not sides:
         return WrapperEffect()
+    if layer.needs_play and not layer.played:
+        raise Untraceable(*layer.needs_play)
     if layer.treatment is ExportTreatment.RULE and layer.copy:
         if rule := library.OBSERVATION_RULES.get(layer.library_name):
             return WrapperEffect(on_observation=partial(rule, layer.copy()))
@@ -237,6 +240,10 @@ def _fits_space(space: Any, value: Any) -> bool:
             isinstance(value, tuple | list) and len(value) == len(space) and all(map(_fits_space, space.spaces, value))
         )
     return not isinstance(value, Mapping | tuple) and as_array(value).shape == tuple(space.shape)
+
+
+def _field_paths(space: spaces.Space) -> list[tuple[str, ...]]:
+    return [field.path for field in spaces.fields(space)]
 
 
 def _numeric_fields(value: Mapping[object, object]) -> dict[object, object]:

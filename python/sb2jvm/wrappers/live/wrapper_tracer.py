@@ -1,5 +1,6 @@
 """Runs an isolated copy of a wrapper on traced values, through every branch and from every state that it can have."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -61,6 +62,9 @@ class WrapperTracer:
         self._unknown_names = set(map(_variable_name, self._shared))
         """These variables may hold a value from outside the wrapper, which may really be None."""
         self._passes_reset_arguments = False
+        parameters = inspect.signature(wrapper.reset).parameters.values()
+        named = [each.name for each in parameters if each.kind in (each.KEYWORD_ONLY, each.POSITIONAL_OR_KEYWORD)]
+        self._own_reset_parameters = set(named) - {"seed", "options", "return_info"}
 
     def trace_from_all_reachable_states(self, trace: Callable[[], None]) -> None:
         """Runs `trace` from every state that the wrapper can reach, and refuses code that no run could cover."""
@@ -73,12 +77,12 @@ class WrapperTracer:
             return
         if place := self._code.find_exception_handler():
             raise Untraceable("goes on after an exception, which tracing cannot provoke", PASS_PLAY_ADVICE, place)
-        if names & {"seed", "options"} and self._layer.api is not EnvApi.SB3:
+        if (names & {"seed", "options"} or self._own_reset_parameters) and self._layer.api is not EnvApi.SB3:
             self._passes_reset_arguments = True
             try:
                 self._retrace_until_stable(trace)
             except Untraceable as refusal:
-                reason = "may act otherwise once `reset` has got a seed or options"
+                reason = "may act otherwise once `reset` has got a seed or options, or another argument"
                 raise Untraceable(reason, PASS_PLAY_ADVICE, refusal.place) from refusal
 
     def _retrace_until_stable(self, trace: Callable[[], None]) -> None:
@@ -145,9 +149,15 @@ class WrapperTracer:
                 self._unknown_names.add(variable.name)
 
     def _reset_arguments(self) -> dict[str, object]:
-        """Returns no arguments in one run, and a seed and unknown options in another."""
-        if self._passes_reset_arguments and UnknownValue("depends on the arguments of `reset`").derived_unknown():
-            return {"seed": _EXAMPLE_RESET_SEED, "options": InfoStub(self._possible_info_keys, "options")}
+        """Returns no arguments in one run, and a seed and unknown values for all others in another."""
+        unknown = UnknownValue("depends on the arguments of `reset`")
+        if self._passes_reset_arguments and unknown.derived_unknown():
+            options = InfoStub(self._possible_info_keys, "options")
+            return {
+                "seed": _EXAMPLE_RESET_SEED,
+                "options": options,
+                **dict.fromkeys(self._own_reset_parameters, unknown),
+            }
         return {}
 
     def _possible_info_keys(self) -> set[str]:

@@ -3,10 +3,13 @@
 import ast
 import dis
 import re
+import sys
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import resolve_name
 from itertools import pairwise
-from types import CellType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,7 @@ import numpy as np
 from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES
 from sb2jvm.wrappers.live.source_finding import nested_code_objects, syntax_nodes, syntax_tree_of
 
-_SPACE_ATTRIBUTE_PATTERN = r"[\w.]*\.(observation|action)_space\b"
+_SPACE_ATTRIBUTE_PATTERN = r"[\w.]*\.(observation|action)_space\b|(?!self\.(low|high))[\w.]+\.(low|high)\b"
 _CALLS_THAT_SET_BY_NAME = {"setattr", "set_attr", "set_wrapper_attr"}
 _CALLS_THAT_LOOK_UP_BY_NAME = {"env_method", "get_attr", "call", "get_wrapper_attr", "getattr"}
 _READ_ONLY_ATTRIBUTES = {"shape", "dtype", "size", "ndim", "keys", "copy", "astype", "tolist", "sum", "min", "max"}
@@ -54,8 +57,28 @@ def names_used_by(function: FunctionType) -> set[str]:
     for code in nested_code_objects(function.__code__):
         names.update(code.co_names)
         if (_CALLS_THAT_SET_BY_NAME | _CALLS_THAT_LOOK_UP_BY_NAME).intersection(code.co_names):
-            names.update(each for each in code.co_consts if isinstance(each, str))
+            names.update(string_literals_of(code))
     return names
+
+
+def string_literals_of(code: CodeType) -> set[str]:
+    """Returns the strings in a function's code. Python keeps a literal list's items, or a dict's keys, as a tuple."""
+    groups = [each if isinstance(each, tuple | frozenset) else [each] for each in code.co_consts]
+    return {each for group in groups for each in group if isinstance(each, str)}
+
+
+def modules_imported_by(function: FunctionType) -> list[ModuleType]:
+    """Returns the loaded modules that the `import` statements within a function name."""
+    names = []
+    for node in syntax_nodes(function):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                names.append(
+                    resolve_name("." * node.level + (node.module or ""), function.__globals__.get("__package__"))
+                )
+    return [sys.modules[name] for name in names if name in sys.modules]
 
 
 def may_call_setattr_on(function: FunctionType, holders: set[str]) -> bool:
@@ -73,7 +96,7 @@ def may_assign(function: FunctionType, instance: object, variable: ReachedVariab
     if any(cell is variable.owner for cell in function.__closure__ or ()):
         own_store = "STORE_DEREF"
     for code in nested_code_objects(function.__code__):
-        if variable.name in code.co_consts and _CALLS_THAT_SET_BY_NAME.intersection(code.co_names):
+        if _CALLS_THAT_SET_BY_NAME.intersection(code.co_names) and variable.name in string_literals_of(code):
             return True
         instructions = [each for each in dis.get_instructions(code) if each.opname not in ("COPY", "DUP_TOP")]
         is_on_self = False

@@ -216,7 +216,8 @@ class _WrapperSourceReader(SyntaxWalk):
             return
         self._note_change([value], "writes into {}", True)
         # VecFrameStack emits its own buffer, so a write into the observation also changes the later ones.
-        is_stacked = any(descends_from(each, "VecFrameStack") for each in self._context.objects[1:2])
+        copying = [each for each in self._context.ruled_wrappers if not descends_from(each, "VecTransposeImage")]
+        is_stacked = any(descends_from(each, "VecFrameStack") for each in copying[:1])
         if is_stacked and value.source is self._origins["observation"]:
             self.note_write(self._inner_wrapper)
 
@@ -226,7 +227,8 @@ class _WrapperSourceReader(SyntaxWalk):
             self._note_use_of_base_class_attribute(owner, key)
         for ruled in self._context.ruled_wrappers:
             is_setting = owner.live is ruled and key in vars(ruled)
-            if is_setting or (owner.is_container and any(owner.live is each for each in vars(ruled).values())):
+            is_held = owner.is_real_object and any(owner.live is each for each in vars(ruled).values())
+            if is_setting or (is_held and not self._is_inner_env(owner)):
                 self.note_write(self._inner_wrapper)
         if owner is self._unset and not is_attribute:
             self.note_write(self._state, key)
@@ -237,6 +239,10 @@ class _WrapperSourceReader(SyntaxWalk):
             self._call_function(
                 setter, Arguments([{owner}, values] if is_attribute else [{owner}, {UNTRACKED_VALUE}, values])
             )
+
+    def _note_setting_by_name(self, name: object) -> None:
+        if any(name in vars(ruled) for ruled in self._context.ruled_wrappers):
+            self.note_write(self._inner_wrapper)
 
     def attribute_values(self, owner: AbstractValue, name: str) -> PossibleValues:
         if owner.source:
@@ -332,6 +338,8 @@ class _WrapperSourceReader(SyntaxWalk):
         for receiver in receivers:
             is_wrapper_or_env = receiver is self._wrapper or self._is_inner_env(receiver)
             is_object = bool(receiver.is_real_object or receiver.kind)
+            if is_wrapper_or_env and name in ("set_wrapper_attr", "set_attr"):
+                self._note_setting_by_name(arguments.constant_at(0))
             if name in RESET_AND_STEP_METHODS and self._is_inner_env(receiver):
                 results |= self._call_inner_env(name, receiver, arguments)
             elif is_wrapper_or_env and name == "get_wrapper_attr" and (key := arguments.constant_at(0)):
@@ -378,6 +386,8 @@ class _WrapperSourceReader(SyntaxWalk):
             )
             if isinstance(kind, type) and isinstance(owner, kind):
                 return {self.heap.value((id(owner), kind), live=owner, kind=kind)}
+        if live is setattr and any(map(self._is_inner_env, next(iter(arguments.positional), ()))):
+            self._note_setting_by_name(arguments.constant_at(1))
         if live is getattr and (key := arguments.constant_at(1)):
             found = [self.attribute_values(owner, key) for owner in arguments.positional[0]]
             return set().union(*found, *arguments.positional[2:])
