@@ -195,7 +195,7 @@ def export_actor(
     with refusals_in_python_spelling(_EXPORT_ACTOR_OPTION_SPELLINGS):
         if isinstance(env, tuple | list):
             env = [_parse_space_if_text(space) for space in env]
-        wrapped = inspect_env(env, java_replaces, played=request is not None)
+        wrapped = inspect_env(env, java_replaces, played=request is not None, is_policy_recurrent=state is not None)
         with refusing_unexpected_errors("the actor"):
             wrapped.refuse_network_reading_env_state(actor)
             with refusing_modified_files():

@@ -27,6 +27,7 @@ CONSTANTS = {
     "large": 1e3,
     "tiny": 1e-20,
     "three": [3],
+    "table": [0.5, 2.0, 4.0],
     "minus_seven": -7,
     "hundred": np.uint8(100),
 }
@@ -91,6 +92,7 @@ def test_each_engine_gives_the_networks_own_result(jvm, policy_with_all_graphs, 
     [
         (f"{WHOLE} s = Mul(i, i) y = Mod(s, minus_seven)", 4095, 4095**2 % -7, 4097),
         (f"{WHOLE} s = Mul(i, i) t = Transpose(s) y = Cast<to=2>(t)", 4095, 1, 4097),
+        (f"{WHOLE} s = Mul(i, i) m = Mod(s, three) y = Gather(table, m)", 4095, 0.5, 4097),
         (f"{WHOLE} y = Div(i, three)", 2**24 - 2, (2**24 - 2) // 3, 2**30),
         ("d = Cast<to=11>(x) s = Mul(d, d) y = Sin(s)", 2, np.sin(4), 100),
     ],

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import supersuit as ss
 import torch
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -242,6 +243,88 @@ def test_an_actor_that_mixes_its_batch_is_refused_with_several_environments(tmp_
     with pytest.raises(sb2jvm.Refusal, match="depends on the others in its batch"):
         sb2jvm.export_actor(lambda x: layer(x / x.abs().max()), DummyVecEnv([Noise] * 3), out, returns="action")
     assert sb2jvm.export_actor(layer, DummyVecEnv([Noise] * 3), out, returns="action").path.exists()
+
+
+@pytest.mark.parametrize("kind", [torch.nn.GRUCell, torch.nn.GRU])
+def test_a_recurrent_actor_that_mixes_its_batch_is_refused_too(kind, tmp_path):
+    def export(scale):
+        def actor(x, memory):
+            memory = layer(x / scale(x), memory) if kind is torch.nn.GRUCell else layer((x / scale(x))[None], memory)[1]
+            return memory.reshape(-1, 3), memory
+
+        first = torch.zeros((1, 3) if kind is torch.nn.GRUCell else (1, 1, 3))
+        env = DummyVecEnv([Noise] * 3)
+        return sb2jvm.export_actor(actor, env, tmp_path / "policy.onnx", returns="action", state=[first])
+
+    layer = kind(4, 3)
+    with pytest.raises(sb2jvm.Refusal, match="depends on the others in its batch"):
+        export(lambda x: x.abs().mean() + 1)
+    assert export(lambda x: 3).path.exists()
+
+
+def test_a_wrapper_that_changes_dones_is_refused_only_under_a_recurrent_policy(tmp_path):
+    class EndsOnLoss(VecEnvWrapper):
+        def reset(self):
+            return self.venv.reset()
+
+        def step_wait(self):
+            observations, rewards, dones, infos = self.venv.step_wait()
+            return observations, rewards, dones | (rewards < 0), infos
+
+    out, env = tmp_path / "policy.onnx", EndsOnLoss(DummyVecEnv([Noise]))
+    with pytest.raises(sb2jvm.Refusal, match="changes `dones`"):
+        sb2jvm.export(RecurrentPPO("MlpLstmPolicy", env), out)
+    assert sb2jvm.export(PPO("MlpPolicy", env), out).path.exists()
+    assert sb2jvm.export(RecurrentPPO("MlpLstmPolicy", VecMonitor(DummyVecEnv([Noise]))), out).path.exists()
+
+
+def test_a_network_may_not_write_into_a_frame_stacks_buffer(tmp_path):
+    def export(env):
+        model = PPO("MlpPolicy", env, seed=0)
+        model.policy.features_extractor.register_forward_hook(lambda module, inputs, x: x.div_(5))
+        return sb2jvm.export(model, tmp_path / "policy.onnx")
+
+    with pytest.raises(sb2jvm.Refusal, match="changes its input in place"):
+        export(VecFrameStack(DummyVecEnv([Noise]), 3))
+    assert export(DummyVecEnv([Noise])).path.exists()
+
+
+@pytest.mark.parametrize(("algorithm", "name"), [(PPO, "MlpPolicy"), (RecurrentPPO, "MlpLstmPolicy")])
+def test_a_forward_that_trains_on_other_actions_than_predict_gives_is_refused(algorithm, name, tmp_path):
+    class Braking(algorithm.policy_aliases[name]):
+        strength = 1.0
+
+        def forward(self, observation, *arguments, **keywords):
+            action, *rest = super().forward(observation, *arguments, **keywords)
+            return action - self.strength * (observation[:, :1] > 2.5), *rest
+
+    model, out = algorithm(Braking, Noise(), seed=0), tmp_path / "policy.onnx"
+    with pytest.raises(
+        sb2jvm.Refusal, match=r"own `forward` in sb3_wrapper_checks.py, line \d+, which acts in training"
+    ):
+        sb2jvm.export(model, out)
+    model.policy.strength = 0.0
+    assert sb2jvm.export(model, out).path.exists()
+
+
+def test_a_forward_is_taken_if_it_only_samples_or_if_predict_calls_it(tmp_path):
+    class Sampling(PPO.policy_aliases["MlpPolicy"]):
+        def forward(self, observation, deterministic=False):
+            return super().forward(observation)
+
+    class Shifted(PPO.policy_aliases["MlpPolicy"]):
+        def forward(self, observation, deterministic=False):
+            action, *rest = super().forward(observation, deterministic)
+            return action + 0.5, *rest
+
+        def _predict(self, observation, deterministic=False):
+            return self(observation, deterministic=deterministic)[0]
+
+    for kind in (Sampling, Shifted):
+        model = PPO(kind, Noise(), seed=0)
+        exported = sb2jvm.export(model, tmp_path / "policy.onnx")
+        rows = played(model)
+        np.testing.assert_allclose(replay(exported.path, rows)["action"], rows["action"], atol=1e-5)
 
 
 def test_an_actor_may_not_read_the_environment_through_a_partial_or_a_getter(tmp_path):

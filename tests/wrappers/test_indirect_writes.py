@@ -200,8 +200,27 @@ class Rebuilding(Noise):
         return self.state
 
 
-def test_a_stack_of_one_overwritten_array_is_refused():
-    env = wrappers.FrameStackObservation(Overwriting(), 3)
+class Simulator:
+    def __init__(self):
+        self.state = np.zeros(4, np.float32)
+
+    def advance(self, change):
+        self.state += change
+
+
+class Simulated(Noise):
+    def __init__(self):
+        super().__init__()
+        self.simulator = Simulator()
+
+    def _emit(self):
+        self.simulator.advance(super()._emit() / 100)
+        return self.simulator.state
+
+
+@pytest.mark.parametrize("kind", [Overwriting, Simulated])
+def test_a_stack_of_one_overwritten_array_is_refused(kind):
+    env = wrappers.FrameStackObservation(kind(), 3)
     run(env, 3)
     with pytest.raises(Refusal, match="array `state`, which each step overwrites"):
         inspect_env(env)
@@ -212,6 +231,14 @@ def test_a_stack_of_new_arrays_is_taken_right_after_a_reset():
     env.reset()
     assert inspect_env(env).steps
     assert_reproduced(env)
+
+
+def test_a_stack_around_autoreset_is_refused_unless_java_stands_in_for_that():
+    env = wrappers.FrameStackObservation(wrappers.Autoreset(Noise()), 3)
+    with pytest.raises(Refusal, match=r'lasts from one episode into the next.*java_replaces="Autoreset"'):
+        inspect_env(env)
+    assert inspect_env(env, "Autoreset").steps
+    assert inspect_env(wrappers.Autoreset(wrappers.FrameStackObservation(Noise(), 3))).steps
 
 
 def test_a_wrapper_that_gets_tensors_needs_real_play():

@@ -72,6 +72,8 @@ def without_nan(x):
         (LONGS, seconds, lambda x: np.hstack([x % 3600, x // 3600 % 24, x[1:] - x[0], x[1:] == x[0], (x + 7) % 60])),
         (DOUBLES, lambda: tenths() / 100, lambda x: np.hstack([x / 3600 % 24, x // 3600 % 24])),
         (LONGS, seconds, lambda x: (x + 7200) // 3600 % 24),
+        (DOUBLES, lambda: seconds() * 1000.0, lambda x: np.hstack([x / 1000 // 3600, (x / 1000 + 7200) // 3600]) % 24),
+        (DOUBLES, lambda: seconds() * 1000.0, lambda x: np.hstack([x / 1000 // 3600 % 24, x / 1000 // 60 % 60])),
         (FLOATS, whole, lambda x: np.hstack([x // 0.2, x % 0.2, x // -0.3, np.fmod(x, 0.7)])),
         (FLOATS, whole, lambda x: np.hstack([(x * 40).astype(np.int32).astype(np.int8), np.arctan2(x[:2], x[2:])])),
         (FLOATS, lambda: whole() % 2, without_nan),

@@ -167,17 +167,30 @@ def floor_quotient(a: Any, b: Any) -> Any:
             and _is_real_bound_past_exact_integers(a.history.largest_magnitude() / abs(b.ravel()))
         ):
             raise Untraceable("computes whole numbers past 2^24, which float32 does not hold", PASS_PLAY_ADVICE)
-        line = a.history.scale_and_shift()
-        if (
-            _may_need_float64(a)
-            and a.history.steps
-            and line
-            and (line[0] == 1).all()
-            and (abs(line[1]) < _LARGEST_EXACT_INTEGER).all()
-        ):
-            # Adding the shift as a float64 operand keeps the digits of a timestamp.
-            a = apply_binary("Add", _values_before_elementwise_steps(a), line[1]).reshape(a.shape)
+        if _may_need_float64(a) and a.history.steps:
+            a, b = _division_in_source_units(a, b)
     return apply_binary("FloorDiv", a, b)
+
+
+def _division_in_source_units(a: TracedArray, b: Any) -> tuple[Any, Any]:
+    """Rewrites `(x * scale + shift) // b` as `(x + shift / scale) // (b / scale)`, which keeps a timestamp's digits.
+
+    The operands are returned as they are if float32 does not hold the new constants.
+    """
+    line = a.history.scale_and_shift()
+    if line is None or (line[0] <= 0).any():
+        return a, b
+    scale, shift = line[0], line[1] / line[0]
+    divisor = b
+    if (scale != 1).any():
+        if isinstance(b, TracedArray):
+            return a, b
+        divisor = (b / scale.reshape(b.shape)).round().astype(np.float32).astype(np.float64)
+        if not np.allclose(divisor * scale.reshape(b.shape), b, rtol=1e-15, atol=0):
+            return a, b
+    if (abs(shift) >= _LARGEST_EXACT_INTEGER).any():
+        return a, b
+    return apply_binary("Add", _values_before_elementwise_steps(a), shift).reshape(a.shape), divisor
 
 
 def _is_real_bound_past_exact_integers(largest: Array) -> bool:

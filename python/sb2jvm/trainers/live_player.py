@@ -140,10 +140,10 @@ class LivePlayer(Player):
                 f"{WHY_A_TRACE_MAY_DIFFER} Otherwise the policy gets"
             )
         return (
-            f"{finding} another observation in real play than the export computes. A wrapper may change it in place or "
-            "read something that changes, a normaliser in `play` may hold other statistics, or the environment may "
-            "reuse its array, or emit another type or order of keys than it declares. Mend that, or pass the wrapper "
-            "as java_replaces and do its work in Java."
+            f"{finding} another observation in real play than the export computes. A wrapper may change it in place, "
+            "read something that changes, or need more digits than float32 has. A normaliser in `play` may hold other "
+            "statistics. The environment may reuse its array, or emit another type or order of keys than it declares. "
+            "Mend that, or pass the wrapper as java_replaces and do its work in Java."
         )
 
     def _agrees_before_action_wrappers(self, policy: Policy, played: RecordedSteps) -> bool:

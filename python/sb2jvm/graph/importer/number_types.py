@@ -30,6 +30,10 @@ _OPS_WITHOUT_ROUNDING = (
 """The results of these operators need no more digits than their operands have."""
 _OPS_SENSITIVE_TO_LOST_DIGITS = ("Add", "Sub", "Div", "Mod", "Equal")
 _PERIODIC_OPS = ("Sin", "Cos", "Tan")
+_INDEX_POSITION_BY_OP = {
+    **dict.fromkeys(("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"), 1),
+    "OneHot": 0,
+}
 _OPS_THAT_MAY_GIVE_NAN = ("Sqrt", "Log", "Pow", "Asin", "Acos", "Atanh", "Acosh", "ReduceLogSum")
 _LARGEST_EXACT_INTEGER = 2**24 - 1
 _MAX_ACCURATE_FLOAT32_ANGLE = 2**12
@@ -37,6 +41,9 @@ _MAX_ACCURATE_FLOAT32_ANGLE = 2**12
 
 
 class DtypeAwareTranslator(Translator):
+    _marks_lost_digits = False
+    """This is true once some tensor holds NaN wherever float32 lacks digits."""
+
     def convert_original_node(self, call: NodeCall) -> list[Operand]:
         if not call.has_dynamic_input:
             return self.constant_fold_or_convert(call)
@@ -45,6 +52,8 @@ class DtypeAwareTranslator(Translator):
             # Comparing a tensor with itself tests for NaN, which is only recognised if both operands stay one object.
             inputs = call.inputs
         results = self.constant_fold_or_convert(replace(call, inputs=inputs))
+        if self._marks_lost_digits and call.op in _INDEX_POSITION_BY_OP:
+            results = [self._nan_if_any_index_is(call.operands[_INDEX_POSITION_BY_OP[call.op]], results[0])]
         return [
             self._imitate_result_dtype(call, result) if isinstance(result, DynamicTensor) else result
             for result in results
@@ -98,8 +107,22 @@ class DtypeAwareTranslator(Translator):
             return replace(result, tensor=remainders.wrap_on_overflow(self.builder, whole.tensor, dtype))
         return replace(result, rounded=is_wider_than_float32(dtype))
 
+    def _nan_if_any_index_is(self, indices: Operand, result: Operand) -> Operand:
+        """Passes an index's NaN on to the result, in which that index would otherwise just match no position."""
+        if (
+            not (isinstance(indices, DynamicTensor) and isinstance(result, DynamicTensor))
+            or result.sample.dtype == bool
+        ):
+            return result
+        op = self.apply_operator
+        zero_or_nan = op("ReduceSum", op("Sub", indices, indices), keepdims=0)
+        marked = op("Add", result, op("Cast", zero_or_nan, to=helper.np_dtype_to_tensor_dtype(result.sample.dtype)))
+        assert isinstance(marked, DynamicTensor)
+        return replace(result, tensor=marked.tensor, repeated_axes=marked.repeated_axes)
+
     def _nan_beyond_limit(self, value: DynamicTensor, limit: int) -> DynamicTensor:
         """Replaces values larger in size than `limit` by NaN, by adding the square root of `min(limit - |x|, 0)`."""
+        self._marks_lost_digits = True
         builder = self.builder
         margin = builder.apply_with_constant("Add", builder.node("Neg", builder.node("Abs", value.tensor)), limit)
         zero_or_nan = builder.node("Sqrt", builder.apply_with_constant("Min", margin, 0))

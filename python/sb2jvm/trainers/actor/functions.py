@@ -3,7 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -140,7 +140,7 @@ def trace_function_actor(
         _refuse_reliance_on_key_order(call, first)
     if not context.is_checked_against_act:
         _refuse_reliance_on_dtype(call, first)
-    if context.env_count > 1 and not state:
+    if context.env_count > 1:
         _refuse_dependence_on_batch(call, np.array([first, *others]))
     entries: list[int] = []
     for field in context.observation_fields_without_mask:
@@ -255,16 +255,25 @@ def _refuse_dependence_on_batch(call: _ActorCallingConvention, observations: Arr
     """Raises `Refusal` if one row's result depends on the rest of the batch, since Java passes a single row."""
     for index, observation in enumerate(observations):
         batch = np.resize(np.roll(observations, -index, axis=0), (call.context.env_count, len(observation)))
-        try:
-            outputs = call.forward(call.input_tensors(batch, None)).outputs
-            in_batch = np.concatenate([call.framework.to_numpy(each).reshape(len(batch), -1)[0] for each in outputs])
-        except Exception:  # An actor that takes no batch cannot have got one in training.
+        in_batch = _result_for_first_row(call, batch)
+        if in_batch is None:  # An actor that takes no batch cannot have got one in training.
             return
         alone = call.run_on_flat_observation(observation, None)[0]
         if in_batch.shape == alone.shape and depends_on_batch(alone, in_batch):
             raise Refusal(
                 f"{BATCH_DEPENDENCE} If you want the actions for a single observation, pass a single environment."
             )
+
+
+def _result_for_first_row(call: _ActorCallingConvention, batch: Array) -> Array | None:
+    """Returns the actor's result for the first row of a batch, or None if the actor takes no batch."""
+    # A cell's state has the batch in its first axis, and the state of a whole recurrent layer has it in its second.
+    for batch_axis in (0, 1):
+        with suppress(Exception):
+            state = [call.convert(np.repeat(part, len(batch), batch_axis)) for part in call.first_state]
+            outputs = call.forward(call.input_tensors(batch, state)).outputs
+            return np.concatenate([call.framework.to_numpy(each).reshape(len(batch), -1)[0] for each in outputs])
+    return None
 
 
 def _actor_failure_refusal(inputs: NetworkTensors, error: Exception) -> Refusal:

@@ -53,7 +53,8 @@ def describe_live_model(model: Any, options: Options, java_replaces: object, pla
             return _describe_without_environment(model, checkpoint, options)
         _refuse_vec_normalize_mismatch(env, checkpoint, options.no_vec_normalize)
         training = TrainingProgress.from_sb3_model(model) if is_algorithm else None
-        wrapped = inspect_env(env, java_replaces, model.observation_space, training, played=play is not None)
+        is_recurrent = hasattr(getattr(model, "policy", model), "lstm_actor")
+        wrapped = inspect_env(env, java_replaces, model.observation_space, training, play is not None, is_recurrent)
         notes = [*wrapped.notes, *policies.notes_on_image_inputs(wrapped.observation_space)]
         return _describe_and_check(model, checkpoint, replace(wrapped, notes=notes), play)
 

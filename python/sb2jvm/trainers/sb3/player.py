@@ -124,6 +124,17 @@ class _Sb3Player(LivePlayer):
                 "space. Let the network pick the fields by key, in the order that it got in training."
             )
 
+    def _refuse_write_into_frame_stack(self) -> None:
+        """Raises `Refusal` if the network changes its input, which in on-policy training is VecFrameStack's buffer."""
+        changing = [layer.library_name for layer in self.wrapped.layers if "observation" in layer.changes]
+        is_on_policy = hasattr(self._model, "rollout_buffer")
+        if is_on_policy and self._outputs.writes_into_observation and changing[:1] == ["VecFrameStack"]:
+            raise Refusal(
+                "The network changes its input in place, as `x /= 5` does. In training on a CPU that also changes the "
+                "frames that VecFrameStack keeps, and in `predict` it does not. Write `x = x / 5`, which exports the "
+                "actions of `predict`, and train again if those are poor."
+            )
+
     def _output_for_first_row(self, batch: object) -> Array:
         self._model.predict(batch, deterministic=True)
         return np.asarray(self._outputs.tensors[0][0].cpu().numpy())
@@ -142,6 +153,7 @@ class _Sb3Player(LivePlayer):
         traced = self._eval_mode.trace(example, forward, quick=True)
         self._refuse_dependence_on_batch()
         self._refuse_reliance_on_key_order()
+        self._refuse_write_into_frame_stack()
         policy = self.add_wrapper_steps(
             policies.traced_policy(self._checkpoint, traced, self._outputs.action_decoding_flags)
         )

@@ -79,8 +79,8 @@ class EnvLayer:
     """This is true if the object stores observations in arrays of its space's dtype, which casts them."""
     is_frozen: bool = False
     """This is true for a normaliser whose statistics the user has frozen."""
-    is_under_frame_stack: bool = False
-    """This is true if a VecFrameStack lies around this wrapper."""
+    dones_clear_memory: bool = False
+    """This is true if a VecFrameStack or a recurrent policy gets this wrapper's `dones`, and starts afresh on them."""
     played: bool = False
     """This is true if the user passed `play=`, so that real episodes will judge the export."""
     needs_play: tuple[str, str] | None = None
@@ -108,7 +108,7 @@ def snapshot_env_wrappers(env: Any) -> EnvSnapshot:
 
 
 def layers_by_sub_environment(
-    env: GymEnv, chosen: Sequence[Any] = (), with_copies: bool = True
+    env: GymEnv, chosen: Sequence[Any] = (), with_copies: bool = True, is_policy_recurrent: bool = False
 ) -> dict[int, EnvLayers]:
     """Returns the wrappers of the first few sub-environments or agents, by their row in the vector environment.
 
@@ -121,7 +121,7 @@ def layers_by_sub_environment(
     count = _MAX_INSPECTED_ENVIRONMENTS if agents == {None} else len(agents)
     own_objects = {id(each) for member in members[:count] for each in member.objects}
     further = {id(each) for each in chosen} - own_objects
-    finder = _LayerFinder(env, with_copies)
+    finder = _LayerFinder(env, with_copies, is_policy_recurrent)
     found = {}
     for number, member in enumerate(members):
         if number < count or further.intersection(map(id, member.objects)):
@@ -145,18 +145,19 @@ def _picklable_layers(env: GymEnv, with_copies: bool) -> dict[int, EnvLayers]:
 class _LayerFinder:
     """Describes each wrapper only once, although all sub-environments share the wrappers outside the vector."""
 
-    def __init__(self, outermost: GymEnv, with_copies: bool) -> None:
+    def __init__(self, outermost: GymEnv, with_copies: bool, is_policy_recurrent: bool) -> None:
         self._outermost = outermost
         self._with_copies = with_copies
-        self._levels: dict[tuple[int, Any], EnvLayer] = {}
+        self._is_policy_recurrent = is_policy_recurrent
+        self._described: dict[tuple[int, Any], EnvLayer] = {}
 
     def layers(self, member: SubEnvironment) -> EnvLayers:
         found = []
         for depth, env in enumerate(member.objects):
             agent = member.agent if is_pettingzoo_env(env) else None
-            if (id(env), agent) not in self._levels:
-                self._levels[id(env), agent] = self._describe_layer(member.objects[depth:], agent)
-            found.append(self._levels[id(env), agent])
+            if (id(env), agent) not in self._described:
+                self._described[id(env), agent] = self._describe_layer(member.objects[depth:], agent)
+            found.append(self._described[id(env), agent])
         return found
 
     def _describe_layer(self, objects: list[Any], agent: object) -> EnvLayer:
@@ -164,9 +165,8 @@ class _LayerFinder:
         env = objects[0]
         layer = _describe_name_and_spaces(objects, agent)
         outer = takewhile(lambda each: each is not env, env_and_inner_envs(self._outermost))
-        layer.is_under_frame_stack = layer.api is EnvApi.SB3 and any(
-            descends_from(each, "VecFrameStack") for each in outer
-        )
+        is_under_frame_stack = any(descends_from(each, "VecFrameStack") for each in outer)
+        layer.dones_clear_memory = layer.api is EnvApi.SB3 and (is_under_frame_stack or self._is_policy_recurrent)
         if has_worker_processes(env) or descends_from(env, *_VECTOR_ENVS_THAT_CAST_OBSERVATIONS):
             return _describe_vector_env(objects, layer)
         if len(objects) == 1:
@@ -330,7 +330,7 @@ def _context_for_source_reading(objects: list[Any], layer: EnvLayer) -> WrapperC
         each for each in objects[1:] if library.side_changed_by_rule(nearest_library_base_class(each).__name__)
     ]
     return WrapperContext(
-        objects, layer.api, observation, action, inner.observation_space, layer.is_under_frame_stack, ruled_wrappers
+        objects, layer.api, observation, action, inner.observation_space, layer.dones_clear_memory, ruled_wrappers
     )
 
 

@@ -93,6 +93,7 @@ def inspect_env(
     seen_as: Any = None,
     training: TrainingProgress | None = None,
     played: bool = False,
+    is_policy_recurrent: bool = False,
 ) -> InspectedWrappers:
     """Turns an environment's wrappers into steps of the export, or refuses.
 
@@ -106,7 +107,7 @@ def inspect_env(
         observation_space, action_space = map(read_space, env)
         return InspectedWrappers(observation_space, action_space, observation_space, action_space)
     named = split_java_replaces_by_side(java_replaces)
-    members = layers_by_sub_environment(env, list(named.values()))
+    members = layers_by_sub_environment(env, list(named.values()), is_policy_recurrent=is_policy_recurrent)
     chosen = sub_envs_matching_java_replaces(members, named)
     # Sub-environments that share all their exported wrappers have the same steps, so those are traced once.
     traced_stacks: dict[tuple[EnvLayer, ...], tuple[int, WrapperSteps]] = {}
@@ -119,6 +120,7 @@ def inspect_env(
         if exported not in traced_stacks:
             traced_stacks[exported] = number, _trace_or_refuse(layers, depths, seen_as)
     (number, first), *others = traced_stacks.values()
+    _refuse_autoreset_within_memory(first)
     for layer in first.normalizers:
         refuse_undertrained_statistics(layer, training)
     for other_number, other in others:
@@ -178,6 +180,22 @@ def _explain_refusal(layer: EnvLayer, blocked: UnexportableWrapper) -> str:
     if doubts and "play=env" not in remedy:
         sentences.append("If that code only reads, pass play=env, and real episodes will judge.")
     return " ".join(filter(None, sentences))
+
+
+def _refuse_autoreset_within_memory(traced: WrapperSteps) -> None:
+    """Refuses a wrapper with a memory around Autoreset, since that memory may outlast an episode, unlike Java's."""
+    if traced.layers[0].api.is_vectorized:  # A vector environment resets every wrapper before Autoreset can act.
+        return
+    remembering = None
+    for layer in traced.layers[: traced.depths["observation"]]:
+        if layer.library_name in library.STATEFUL_WRAPPERS:
+            remembering = layer
+        elif remembering and layer.library_name in library.AUTORESET_WRAPPERS:
+            raise Refusal(
+                f"{layer.name} starts new episodes within {remembering.name}, whose memory then lasts from one episode "
+                f"into the next. If your loop resets after each episode, export without {layer.name}. If it never "
+                f'does, pass java_replaces="{layer.name}", and do not reset in Java either.'
+            )
 
 
 def _refuse_differing_sub_environments(

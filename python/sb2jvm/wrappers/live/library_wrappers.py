@@ -33,9 +33,10 @@ from sb2jvm.wrappers.live.values import (
 )
 
 ARRAY_CONVERTERS = ("ArrayConversion", "NumpyToTorch", "JaxToNumpy", "JaxToTorch")
+AUTORESET_WRAPPERS = ("Autoreset", "AutoResetWrapper")
 PASS_THROUGH_WRAPPERS = {
     *("Wrapper", "VectorWrapper", "VectorEnvWrapper", "VecEnvWrapper", "Recorder", "VecRecorder", "ActionMasker"),
-    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "AutoResetWrapper", "StepAPICompatibility"),
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", *AUTORESET_WRAPPERS, "StepAPICompatibility"),
     *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "DictInfoToList", "VectorListInfo"),
     *("RecordVideo", "VecVideoRecorder", "RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
     *("RewardWrapper", "VectorRewardWrapper", "VectorizeTransformReward", "TransformReward", "NormalizeReward"),

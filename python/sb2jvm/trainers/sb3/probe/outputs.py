@@ -1,9 +1,13 @@
 """Captures the logits, Q-values or Gaussian parameters that a Stable-Baselines3 policy computes as it acts."""
 
+import contextlib
+import copy
 import inspect
 import os
+from types import SimpleNamespace
 from typing import Any, Callable, Dict, List, Tuple
 
+import torch
 from torch import Tensor
 
 from ....checking.probe import spaces
@@ -26,7 +30,7 @@ class OutputRecorder:
     def __init__(self, policy: Any) -> None:
         self.observation: object = None
         self.tensors: List[Tensor] = []
-        self.decides = self.tanh = False
+        self.decides = self.tanh = self.writes_into_observation = False
         self.masked = "action_masks" in inspect.signature(policy.predict).parameters
         self._own_predict = policy._predict
         self._originals: List[Tuple[object, Dict[str, object]]] = []
@@ -44,7 +48,14 @@ class OutputRecorder:
                 and _is_defined_by_trainer(values._predict)
             ):
                 self._record_calls_of(values, "forward")
-        self._patch_method(policy, "_predict", self._predict_and_record)
+        # An on-policy algorithm trains through `forward`, and the trainer's `_predict` does not call that.
+        self._may_train_on_other_actions = (
+            hasattr(policy, "evaluate_actions")
+            and _is_defined_by_trainer(self._own_predict)
+            and not _is_defined_by_trainer(policy.forward)
+        )
+        self._trains_on_other_actions = False
+        self._patch_method(policy, "_predict", self._predict_and_inspect)
 
     def __enter__(self) -> "OutputRecorder":
         return self
@@ -66,12 +77,17 @@ class OutputRecorder:
         for name in _POLICY_METHODS_OUTSIDE_TRACE:
             method = getattr(self._policy, name)
             if not _is_defined_by_trainer(method):
-                code = getattr(method, "__code__", None)
-                place = f" in {os.path.basename(code.co_filename)}, line {code.co_firstlineno}" if code else ""
                 raise KnownFailure(
-                    f"The policy has its own `{name}`{place}, which works outside the network, where no trace follows. "
-                    "Do that work with tensors in the features extractor or in `_predict`, or in the environment."
+                    f"The policy has its own `{name}`{_place_of(method)}, which works outside the network, where no "
+                    "trace follows. Do that work with tensors in the features extractor or in `_predict`, or in the "
+                    "environment."
                 )
+        if self._trains_on_other_actions:
+            raise KnownFailure(
+                f"The policy has its own `forward`{_place_of(self._policy.forward)}, which acts in training, and it "
+                "gives other actions than `predict`. Write a `_predict` that gives the action that you want. For that "
+                "of training, return `self(observation, deterministic=deterministic)[0]`."
+            )
         space = self._policy.observation_space
         observation = spaces.leaf_values(space, self.observation)
         recurrent = "lstm_states" in inspect.signature(self._own_predict).parameters
@@ -107,6 +123,37 @@ class OutputRecorder:
 
         self._patch_method(owner, name, call_and_record)
 
+    def _predict_and_inspect(self, observation: Any, *arguments: object, **keywords: Any) -> Any:
+        """Runs the policy's `_predict`, and notes the ways in which training would have acted otherwise."""
+        if self._may_train_on_other_actions:
+            self._may_train_on_other_actions = False  # The user's `forward` may itself call `_predict`.
+            self._trains_on_other_actions = not self._forward_agrees_with_predict(observation, keywords)
+            self._may_train_on_other_actions = not self._trains_on_other_actions
+        fields = list(observation.values()) if isinstance(observation, dict) else [observation]
+        versions = list(map(version_counter, fields))
+        result = self._predict_and_record(observation, *arguments, **keywords)
+        self.writes_into_observation |= versions != list(map(version_counter, fields))
+        return result
+
+    def _forward_agrees_with_predict(self, observation: object, keywords: Dict[str, Any]) -> bool:
+        result = self._predict_and_record(copy.deepcopy(observation), **keywords)
+        expected, parameters = (
+            result[0] if isinstance(result, tuple) else result,
+            self._recorded.get("proba_distribution"),
+        )
+        if "lstm_states" in keywords:
+            keywords = {
+                **keywords,
+                "lstm_states": SimpleNamespace(pi=keywords["lstm_states"], vf=keywords["lstm_states"]),
+            }
+        self._recorded.clear()
+        with contextlib.suppress(TypeError):  # A `forward` without `deterministic` cannot be compared.
+            actual = self._policy(copy.deepcopy(observation), **keywords)[0]
+            if "mode" not in self._recorded and "proba_distribution" in self._recorded:  # `forward` always samples.
+                expected, actual = parameters, self._recorded["proba_distribution"]
+            return bool(torch.allclose(actual.reshape(-1).double(), expected.reshape(-1).double(), 1e-4, 1e-5, True))
+        return False
+
     def _predict_and_record(self, observation: object, *arguments: object, **keywords: object) -> Any:
         self._recorded.clear()
         # The dict is copied because a features extractor may change it in place.
@@ -132,6 +179,11 @@ class OutputRecorder:
         squashed = type(self._distribution).__name__.startswith("Squashed")
         self.tanh = squashed or getattr(self._distribution, "bijector", None) is not None
         return [gaussian.loc, gaussian.scale]
+
+
+def _place_of(method: object) -> str:
+    code = getattr(method, "__code__", None)
+    return f" in {os.path.basename(code.co_filename)}, line {code.co_firstlineno}" if code else ""
 
 
 def _is_defined_by_trainer(definition: object) -> bool:

@@ -52,8 +52,8 @@ class WrapperContext:
     observation: Layout
     action: Layout
     observation_space: Any
-    is_under_frame_stack: bool
-    """This is true if a VecFrameStack lies around the wrapper, and clears its frames when `dones` says so."""
+    dones_clear_memory: bool
+    """This is true if a VecFrameStack or a recurrent policy gets the wrapper's `dones`, and starts afresh on them."""
     ruled_wrappers: list[Any]
     """These inner wrappers are exported by a hand-written rule, which assumes that nothing else changes their state."""
     known_class: type | None = None
@@ -107,7 +107,7 @@ class _WrapperSourceReader(SyntaxWalk):
         """This value stands for the settings and buffers of the inner wrappers that have a hand-written rule."""
         self._dones = self.new_tracked_value("dones", 1)
         self._aliases = {
-            self._dones: "`dones`, by which the frame stack around it starts afresh",
+            self._dones: "`dones`, by which a frame stack or a recurrent policy starts afresh",
             self.info_entry: "an entry of `info` that may be the observation",
             self._state: "an array of the environment's that may be the observation",
             self._inner_wrapper: "the state of a wrapper within it",
@@ -166,7 +166,7 @@ class _WrapperSourceReader(SyntaxWalk):
         elif method != "step_async":
             firsts = [result.parts[0] if result.parts else {UNTRACKED_VALUE} for result in results]
             self._check_passed_unchanged("observation", set().union(*firsts), self.last_return)
-        if method == "step_wait" and self._context.is_under_frame_stack:
+        if method == "step_wait" and self._context.dones_clear_memory:
             dones = [result.parts[2:3] if result.parts else [] for result in results]
             if any(each != [{self._dones}] for each in dones):
                 self._note_change([self._dones], "changes {}", False, self.last_return)
@@ -202,7 +202,7 @@ class _WrapperSourceReader(SyntaxWalk):
         if method == "reset":
             return {self.new_tuple([observation, {info}])} if context.api.has_gymnasium_signatures else observation
         ends = [{UNTRACKED_VALUE}, {UNTRACKED_VALUE}] if context.api.has_gymnasium_signatures else [{UNTRACKED_VALUE}]
-        if context.is_under_frame_stack:
+        if context.dones_clear_memory:
             ends = [{self._dones}]
         return {self.new_tuple([observation, {UNTRACKED_VALUE}, *ends, {info}])}
 
