@@ -173,6 +173,29 @@ def test_a_module_that_methods_import_is_searched(monkeypatch):
         inspect_env(Compensates(Windy()))
 
 
+class SetUpByHelpers(Noise):
+    def __init__(self):
+        super().__init__()
+        self.build()
+
+    def build(self):
+        self.make_spaces()
+
+    def make_spaces(self):
+        self.action_space = spaces.Box(-2, 2, (3,))
+
+
+def test_spaces_that_only_the_constructor_sets_are_constant():
+    class RebuiltByItself(SetUpByHelpers):
+        def reset(self, **options):
+            self.build()
+            return super().reset(**options)
+
+    assert_reproduced(wrappers.ClipAction(SetUpByHelpers()))
+    with pytest.raises(Refusal, match="make_spaces may change"):
+        inspect_env(ScalesToBounds(RebuiltByItself()))
+
+
 def test_a_set_of_keys_keeps_its_order():
     names = [f"sensor {number}" for number in range(60)]
     keys = set(names)
@@ -218,11 +241,25 @@ class Simulated(Noise):
         return self.simulator.state
 
 
-@pytest.mark.parametrize("kind", [Overwriting, Simulated])
-def test_a_stack_of_one_overwritten_array_is_refused(kind):
-    env = wrappers.FrameStackObservation(kind(), 3)
+class MovingThenClipping(Overwriting):
+    def _emit(self):
+        self.state += Noise._emit(self)
+        self.state = np.clip(self.state, -3, 3)
+        return self.state
+
+
+class ClippingThroughAlias(Overwriting):
+    def _emit(self):
+        state = self.state
+        return np.clip(state + Noise._emit(self), -3, 3, out=state)
+
+
+@pytest.mark.parametrize("kind", [Overwriting, Simulated, MovingThenClipping, ClippingThroughAlias])
+@pytest.mark.parametrize("remember", [wrappers.FrameStackObservation, wrappers.DelayObservation])
+def test_frames_that_a_later_step_changes_are_refused(remember, kind):
+    env = remember(kind(), 2)
     run(env, 3)
-    with pytest.raises(Refusal, match="array `state`, which each step overwrites"):
+    with pytest.raises(Refusal, match="array `state` as a frame, and a later step changes"):
         inspect_env(env)
 
 

@@ -133,7 +133,10 @@ class LivePlayer(Player):
         if are_generated(played.rows):
             return WHY_A_TRACE_MAY_DIFFER
         if self.has_passed_generated_observations:
-            finding = "The export is right on generated observations. Unless it misses a rare case, the policy gets"
+            finding = (
+                "The export is right on generated observations. Unless it misses a rare case, or the network magnifies "
+                "float32's rounding errors, the policy gets"
+            )
         else:
             finding = (
                 "Your code rejects generated observations, so the network was not checked apart from real play. "
@@ -150,12 +153,14 @@ class LivePlayer(Player):
         own_space = self.wrapped.actor_action_space
         lowered = lower_policy(replace(policy, action_space=own_space, action_steps=()))
         rows = {**played.rows, "action": played.rows["own_action"]}
+        usable = np.asarray(np.isfinite(rows["action"]).all(axis=1))
         try:
-            usable = np.isfinite(rows["action"]).all(axis=1)
-            require_agreement(lowered, SpaceLayout.from_space(own_space), rows, self.source, "", np.asarray(usable))
+            agreed = require_agreement(lowered, SpaceLayout.from_space(own_space), rows, self.source, "", usable)
         except ActionsDiffer:
             return False
-        return True
+        # A usual row that only rounding excuses does not show the same action.
+        usual = usable & ~rows["edge"] if "edge" in rows else usable
+        return bool(agreed.compared[usual].all())
 
 
 class ExportedGraphPlayer(LivePlayer):

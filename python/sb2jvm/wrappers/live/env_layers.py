@@ -243,8 +243,8 @@ def _why_only_play_can_judge(objects: list[Any], is_traced: bool) -> tuple[str, 
         return "may get tensors, whose `std` and other methods differ from NumPy's", PASS_PLAY_ADVICE
     if not is_traced and (name := find_reused_array(objects[0], objects[1:])):
         return (
-            f"keeps the environment's array `{name}`, which each step overwrites, so its frames are all the same",
-            "Let the environment return a copy, and train again.",
+            f"keeps the environment's array `{name}` as a frame, and a later step changes that array",
+            "Let the environment return a copy, and train again. If no step changes it, pass play=env.",
         )
     return None
 

@@ -293,10 +293,19 @@ class ReachableCode:
         callers = [owner for _, owner in self._user_functions_using(name)]
         return any(caller is self._wrapper or type(caller) is not type(self._wrapper) for caller in callers)
 
+    def _runs_only_in_constructor(self, function: FunctionType, called_names: Collection[str]) -> bool:
+        """Returns whether only constructors lead to a function. Other code calls the methods in `called_names`."""
+        name = function.__name__
+        if name == "__init__" or name in called_names:
+            return name == "__init__"
+        callers = [each for each, _ in [*self._users.get(name, ()), *self._constructors] if name in names_used_by(each)]
+        callers = [each for each in callers if each.__name__ != name]  # An override calls its base's method by name.
+        return bool(callers) and all(self._runs_only_in_constructor(each, [*called_names, name]) for each in callers)
+
     def find_function_changing_space(self) -> str:
         """Returns the name of a function that may change a space or its bounds, or "" if there is none."""
         for function, _ in self._user_functions_using("observation_space", "action_space"):
-            if function.__name__ != "__init__" and assigns_to_space(function):
+            if assigns_to_space(function) and not self._runs_only_in_constructor(function, ["reset", "step"]):
                 return function.__qualname__
         # A space that a property computes changes with the variables that the property reads.
         getters = [each for each in self.functions() if each.__name__ in ("observation_space", "action_space")]

@@ -10,9 +10,7 @@ import numpy as np
 from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES, comes_from_rl_library, package_of
 from sb2jvm.wrappers.live.live_spaces import GymEnv
 from sb2jvm.wrappers.live.reachable_code import NAMESPACE_TYPES, ReachableCode, env_and_inner_envs
-from sb2jvm.wrappers.live.writes import (
-    names_used_by,
-)
+from sb2jvm.wrappers.live.writes import names_used_by
 
 _FORWARD_PASS_METHOD_NAMES = ("forward", "__call__", "predict")
 _DATA_TYPES = (dict, list, tuple, np.ndarray, *NAMESPACE_TYPES)
