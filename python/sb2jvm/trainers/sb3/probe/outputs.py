@@ -4,8 +4,7 @@ import contextlib
 import copy
 import inspect
 import os
-from types import SimpleNamespace
-from typing import Any, Callable, Dict, List, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Tuple
 
 import torch
 from torch import Tensor
@@ -18,6 +17,13 @@ from ....checking.probe.user_code import KnownFailure
 _TRAINER_MODULE_PREFIXES = ("stable_baselines3.", "sb3_contrib.")
 # These methods handle the observation before the traced `_predict`, or the action after it.
 _POLICY_METHODS_OUTSIDE_TRACE = ("predict", "obs_to_tensor", "unscale_action")
+
+
+class _ActorAndCriticStates(NamedTuple):
+    """Holds the recurrent states in the form that a recurrent policy's `forward` takes."""
+
+    pi: object
+    vf: object
 
 
 class OutputRecorder:
@@ -84,9 +90,9 @@ class OutputRecorder:
                 )
         if self._trains_on_other_actions:
             raise KnownFailure(
-                f"The policy has its own `forward`{_place_of(self._policy.forward)}, which acts in training, and it "
-                "gives other actions than `predict`. Write a `_predict` that gives the action that you want. For that "
-                "of training, return `self(observation, deterministic=deterministic)[0]`."
+                f"The policy has its own `forward`{_place_of(self._policy.forward)}, which acts in training. With "
+                "`deterministic=True` it does not give the actions of `predict`. Write a `_predict` that gives the "
+                "action that you want. For that of training, return `self(observation, deterministic=True)[0]`."
             )
         space = self._policy.observation_space
         observation = spaces.leaf_values(space, self.observation)
@@ -137,21 +143,18 @@ class OutputRecorder:
 
     def _forward_agrees_with_predict(self, observation: object, keywords: Dict[str, Any]) -> bool:
         result = self._predict_and_record(copy.deepcopy(observation), **keywords)
-        expected, parameters = (
-            result[0] if isinstance(result, tuple) else result,
-            self._recorded.get("proba_distribution"),
-        )
+        expected = result[0] if isinstance(result, tuple) else result
+        parameters = self._recorded.get("proba_distribution")
         if "lstm_states" in keywords:
-            keywords = {
-                **keywords,
-                "lstm_states": SimpleNamespace(pi=keywords["lstm_states"], vf=keywords["lstm_states"]),
-            }
+            states = keywords["lstm_states"]
+            keywords = {**keywords, "lstm_states": _ActorAndCriticStates(states, states)}
         self._recorded.clear()
         with contextlib.suppress(TypeError):  # A `forward` without `deterministic` cannot be compared.
             actual = self._policy(copy.deepcopy(observation), **keywords)[0]
             if "mode" not in self._recorded and "proba_distribution" in self._recorded:  # `forward` always samples.
                 expected, actual = parameters, self._recorded["proba_distribution"]
-            return bool(torch.allclose(actual.reshape(-1).double(), expected.reshape(-1).double(), 1e-4, 1e-5, True))
+            actual, expected = actual.flatten().double(), expected.flatten().double()
+            return bool(torch.allclose(actual, expected, rtol=1e-4, atol=1e-5, equal_nan=True))
         return False
 
     def _predict_and_record(self, observation: object, *arguments: object, **keywords: object) -> Any:
