@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sb2jvm.checking.edge_cases import usual_rows
 from sb2jvm.checking.rounding import find_discrete_choices, near_ties, with_perturbed_sums
 from sb2jvm.errors import Refusal
 from sb2jvm.formats.manifest import SpaceLayout
@@ -86,7 +87,7 @@ def require_agreement(
     scores_name = None if scores is None else lowered.network_output
     replayed = run_graph_on_rows(graph, rows, scores_name)
     compared = np.ones(len(expected), bool) if usable is None else usable
-    usual = compared & ~rows["edge"] if "edge" in rows else compared
+    usual = compared & usual_rows(rows)
     # A huge action in an edge case must not widen the tolerance for the other rows.
     row_tolerance = same_action.tolerance(space, expected[None])
     tolerance = np.fmax(same_action.tolerance(space, expected[usual]), row_tolerance)

@@ -16,6 +16,7 @@ from sb2jvm.checking.edge_cases import (
     concatenate_rows,
     draw_edge_cases,
     draw_episode_at_thresholds,
+    usual_rows,
 )
 from sb2jvm.checking.episodes import draw_test_episodes
 from sb2jvm.checking.player import Player, PolicyFailedOnRow, RealPlay, RecordedSteps
@@ -155,7 +156,7 @@ class _PolicyCheck:
         """Replays the recorded rows through the graph, and raises `Refusal` with the likely cause of a difference."""
         player, rows = self._player, played.rows
         is_real = not are_generated(rows)
-        usual = np.ones(len(rows["obs"]), bool) if is_real else ~rows["edge"]
+        usual = usual_rows(rows)
         usable = np.asarray(np.isfinite(rows["action"]).all(axis=1) & ~np.isnan(played.scores).any(axis=1))
         evidence = player.episode_plan.real_observations
         if len(evidence) < player.fewest_observations_to_rule_out_ties:

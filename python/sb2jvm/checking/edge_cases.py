@@ -57,6 +57,11 @@ def are_generated(rows: Rows) -> bool:
     return "edge" in rows
 
 
+def usual_rows(rows: Rows) -> Array:
+    """Returns a mask of the rows that are no edge cases. Every row of real play is usual."""
+    return ~rows["edge"] if are_generated(rows) else np.ones(len(rows["obs"]), bool)
+
+
 def draw_episode_at_thresholds(plan: EpisodePlan, graph: Graph, in_code: Sequence[float]) -> Rows | None:
     """Returns an episode of the numbers that the graph or the user's code compares with, or None if that is only 0."""
     in_code = [number for number in in_code if abs(number) < _BOUND_TREATED_AS_INFINITE]

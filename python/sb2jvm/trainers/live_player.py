@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sb2jvm.checking.agreement import ActionsDiffer, observations_as_graph_inputs, require_agreement
-from sb2jvm.checking.edge_cases import are_generated
+from sb2jvm.checking.edge_cases import are_generated, usual_rows
 from sb2jvm.checking.episodes import EpisodePlan, normalizer_mean_and_std
 from sb2jvm.checking.player import WHY_A_TRACE_MAY_DIFFER, Player, PolicyFailedOnRow, RecordedSteps
 from sb2jvm.errors import Refusal, describe_error
@@ -159,8 +159,7 @@ class LivePlayer(Player):
         except ActionsDiffer:
             return False
         # A usual row that only rounding excuses does not show the same action.
-        usual = usable & ~rows["edge"] if "edge" in rows else usable
-        return bool(agreed.compared[usual].all())
+        return bool(agreed.compared[usable & usual_rows(rows)].all())
 
 
 class ExportedGraphPlayer(LivePlayer):

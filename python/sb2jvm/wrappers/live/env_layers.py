@@ -31,8 +31,8 @@ from sb2jvm.wrappers.live.nesting import (
 )
 from sb2jvm.wrappers.live.reachable_code import env_and_inner_envs, is_environment
 from sb2jvm.wrappers.live.reused_arrays import find_reused_array
-from sb2jvm.wrappers.live.sides import METHODS_UNUSED_IN_STEPS, SIDES, PossibleChange, Side
-from sb2jvm.wrappers.live.source import RESET_AND_STEP_METHODS, WrapperContext, changes_in_source, layout_of
+from sb2jvm.wrappers.live.sides import METHODS_UNUSED_IN_STEPS, RESET_AND_STEP_METHODS, SIDES, PossibleChange, Side
+from sb2jvm.wrappers.live.source import WrapperContext, changes_in_source, layout_of
 from sb2jvm.wrappers.live.stubs import spaces_of
 from sb2jvm.wrappers.live.workers import WorkerError, call_in_workers, pickled_for_another_process
 
@@ -164,9 +164,10 @@ class _LayerFinder:
         """Describes `objects[0]`, which wraps the other objects."""
         env = objects[0]
         layer = _describe_name_and_spaces(objects, agent)
-        outer = takewhile(lambda each: each is not env, env_and_inner_envs(self._outermost))
-        is_under_frame_stack = any(descends_from(each, "VecFrameStack") for each in outer)
-        layer.dones_clear_memory = layer.api is EnvApi.SB3 and (is_under_frame_stack or self._is_policy_recurrent)
+        if layer.api is EnvApi.SB3:
+            outer = takewhile(lambda each: each is not env, env_and_inner_envs(self._outermost))
+            is_under_frame_stack = any(descends_from(each, "VecFrameStack") for each in outer)
+            layer.dones_clear_memory = is_under_frame_stack or self._is_policy_recurrent
         if has_worker_processes(env) or descends_from(env, *_VECTOR_ENVS_THAT_CAST_OBSERVATIONS):
             return _describe_vector_env(objects, layer)
         if len(objects) == 1:

@@ -13,6 +13,7 @@ import numpy as np
 
 from sb2jvm.wrappers.live.known_code import IMMUTABLE_TYPES, comes_from_rl_library, is_users_code, package_of
 from sb2jvm.wrappers.live.live_spaces import GymEnv, descends_from, gym_space_class_name
+from sb2jvm.wrappers.live.sides import RESET_AND_STEP_METHODS
 from sb2jvm.wrappers.live.variables import attributes_of, qualified_attribute_name
 from sb2jvm.wrappers.live.writes import (
     ReachedVariable,
@@ -293,19 +294,21 @@ class ReachableCode:
         callers = [owner for _, owner in self._user_functions_using(name)]
         return any(caller is self._wrapper or type(caller) is not type(self._wrapper) for caller in callers)
 
-    def _runs_only_in_constructor(self, function: FunctionType, called_names: Collection[str]) -> bool:
-        """Returns whether only constructors lead to a function. Other code calls the methods in `called_names`."""
+    def _runs_only_in_constructor(self, function: FunctionType, visited: Collection[str] = ()) -> bool:
+        """Returns whether only constructors lead to a function. `visited` names its callees, to stop at a circle."""
         name = function.__name__
-        if name == "__init__" or name in called_names:
-            return name == "__init__"
+        if name == "__init__":
+            return True
+        if name in RESET_AND_STEP_METHODS or name in visited:
+            return False
         callers = [each for each, _ in [*self._users.get(name, ()), *self._constructors] if name in names_used_by(each)]
         callers = [each for each in callers if each.__name__ != name]  # An override calls its base's method by name.
-        return bool(callers) and all(self._runs_only_in_constructor(each, [*called_names, name]) for each in callers)
+        return bool(callers) and all(self._runs_only_in_constructor(each, [*visited, name]) for each in callers)
 
     def find_function_changing_space(self) -> str:
         """Returns the name of a function that may change a space or its bounds, or "" if there is none."""
         for function, _ in self._user_functions_using("observation_space", "action_space"):
-            if assigns_to_space(function) and not self._runs_only_in_constructor(function, ["reset", "step"]):
+            if assigns_to_space(function) and not self._runs_only_in_constructor(function):
                 return function.__qualname__
         # A space that a property computes changes with the variables that the property reads.
         getters = [each for each in self.functions() if each.__name__ in ("observation_space", "action_space")]

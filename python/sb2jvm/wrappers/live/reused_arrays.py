@@ -10,6 +10,7 @@ import numpy as np
 from sb2jvm.wrappers.live.live_spaces import GymEnv
 from sb2jvm.wrappers.live.source_finding import syntax_nodes
 from sb2jvm.wrappers.live.values import arrays_of
+from sb2jvm.wrappers.live.variables import attributes_of
 
 
 def find_reused_array(wrapper: GymEnv, inner_envs: Sequence[GymEnv]) -> str:
@@ -21,9 +22,9 @@ def find_reused_array(wrapper: GymEnv, inner_envs: Sequence[GymEnv]) -> str:
     newest = [array for frames in queues for array in arrays_of(frames[-1])]
     if not newest:
         return ""
-    held = [value for env in inner_envs for value in vars(env).values() if type(value).__dictoffset__]
+    held = [value for env in inner_envs for value in vars(env).values()]
     for owner in [*inner_envs, *held]:
-        for name, value in vars(owner).items():
+        for name, value in attributes_of(owner).items():
             is_kept = isinstance(value, np.ndarray) and any(np.may_share_memory(value, frame) for frame in newest)
             if is_kept and any(_changes_before_replacing(method, name) for method in _methods_in_steps(owner)):
                 return name

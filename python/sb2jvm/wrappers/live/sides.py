@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 Side: TypeAlias = Literal["observation", "action"]
 SIDES: tuple[Side, ...] = ("observation", "action")
+RESET_AND_STEP_METHODS = ("reset", "step", "step_async", "step_wait")
+"""Observations and actions pass through a wrapper in these methods."""
 METHODS_UNUSED_IN_STEPS = ("render", "close", "close_extras", "save", "seed")
 """No observation and no action passes through these methods of a wrapper."""
 

@@ -8,7 +8,7 @@ counts as a change.
 The observation, the action and whatever may share their memory are called tracked values.
 """
 
-from sb2jvm.wrappers.live.source.reading import RESET_AND_STEP_METHODS, WrapperContext, changes_in_source
+from sb2jvm.wrappers.live.source.reading import WrapperContext, changes_in_source
 from sb2jvm.wrappers.live.source.values import layout_of
 
-__all__ = ["RESET_AND_STEP_METHODS", "WrapperContext", "changes_in_source", "layout_of"]
+__all__ = ["WrapperContext", "changes_in_source", "layout_of"]

@@ -17,7 +17,7 @@ from sb2jvm.checking.probe.spaces import leaf_values
 from sb2jvm.policy.arrays import Array
 from sb2jvm.wrappers.live.copies import EnvApi
 from sb2jvm.wrappers.live.live_spaces import GymSpace, descends_from, gym_space_class_name, is_library_code
-from sb2jvm.wrappers.live.sides import PossibleChange, Side
+from sb2jvm.wrappers.live.sides import RESET_AND_STEP_METHODS, PossibleChange, Side
 from sb2jvm.wrappers.live.source.library_calls import (
     LibraryCalls,
     is_covered_by_call_tables,
@@ -34,9 +34,6 @@ from sb2jvm.wrappers.live.source.values import (
     PossibleValues,
 )
 from sb2jvm.wrappers.live.source_finding import FunctionSyntaxTree, syntax_tree_of
-
-RESET_AND_STEP_METHODS = ("reset", "step", "step_async", "step_wait")
-"""Observations and actions pass through a wrapper in these methods."""
 
 _MAX_CALL_DEPTH = 16
 _ARRAY_METADATA_ATTRIBUTES = ("shape", "dtype", "size", "ndim", "nbytes", "itemsize")
